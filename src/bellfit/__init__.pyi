@@ -1,0 +1,9 @@
+from .approx.forest import Forest as Forest
+from .approx.linear import Linear as Linear
+from .approx.table import Table as Table
+from .base.errors import BellfitError as BellfitError
+from .batch.bellman import fqe as fqe
+from .batch.bellman import fqi as fqi
+from .logs.read import read_log as read_log
+from .mdp.finite import FiniteMDP as FiniteMDP
+from .mdp.solver import solve as solve
