@@ -7,3 +7,4 @@ from .batch.bellman import fqi as fqi
 from .logs.read import read_log as read_log
 from .mdp.finite import FiniteMDP as FiniteMDP
 from .mdp.solver import solve as solve
+from .studies.frame.runner import reproduce as reproduce
