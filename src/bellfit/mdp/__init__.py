@@ -1,0 +1,1 @@
+"""Finite MDPs, their exact solutions, and the hardness measures of the theory."""

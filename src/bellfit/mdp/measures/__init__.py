@@ -1,0 +1,1 @@
+"""The hardness measures of the theory, computed exactly on a known model."""

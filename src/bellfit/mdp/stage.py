@@ -1,0 +1,67 @@
+"""The dynamics of one step."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from bellfit.base.arrays import Bools, Floats, Ints
+
+Matrix = Any
+"""A dense array or a SciPy CSR array."""
+
+
+@dataclass(frozen=True, eq=False)
+class Outcomes:
+    """The joint law of next state and reward. Those of pair `s * A + a` lie at `first[pair]:first[pair + 1]`."""
+
+    first: Ints  # (states * actions + 1,)
+    next_states: Ints
+    probabilities: Floats
+    rewards: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Stage:
+    """Checked dynamics. The rows and rewards of unavailable actions are zero; every other row sums to one."""
+
+    transitions: Matrix  # (states * actions, states), with row s * A + a
+    rewards: Floats  # (states, actions), the means
+    allowed: Bools  # (states, actions)
+    random_rewards: Outcomes | None = None  # None where the pair fixes the reward
+
+    def expect(self, values: Floats) -> Floats:
+        """Return E[values(s') | s, a]: (states, ...) becomes (states, actions, ...)."""
+        flat = self.transitions @ values.reshape(len(values), -1)
+        return np.asarray(flat).reshape(*self.rewards.shape, *values.shape[1:])
+
+    def backup(self, next_values: Floats, gamma: float) -> Floats:
+        """Return q = r + gamma * E[v(s')] as (states, actions), with -inf for unavailable actions."""
+        return np.where(self.allowed, self.rewards + gamma * self.expect(next_values), -np.inf)
+
+    def advance(self, mass: Floats) -> Floats:
+        """Return the next state's distribution (states,), from one over (states, actions)."""
+        return np.asarray(mass.ravel() @ self.transitions)
+
+    def chain(self, probabilities: Floats) -> tuple[Matrix, Floats]:
+        """Return the (states, states) chain and the (states,) rewards of a policy given as (states, actions)."""
+        states, actions = self.rewards.shape
+        pairs = np.flatnonzero(probabilities)
+        mixing = sparse.csr_array(
+            (probabilities.ravel()[pairs], (pairs // actions, pairs)), shape=(states, states * actions)
+        )
+        return mixing @ self.transitions, mixing @ self.rewards.ravel()
+
+    def dense(self) -> Floats:
+        """Return the transitions as (states, actions, states)."""
+        matrix = self.transitions.toarray() if sparse.issparse(self.transitions) else self.transitions
+        return matrix.reshape(*self.rewards.shape, -1)
+
+    def outcomes(self) -> Outcomes:
+        """Return what can follow each pair, for a simulator to draw from."""
+        if self.random_rewards is not None:
+            return self.random_rewards
+        matrix = sparse.csr_array(self.transitions)
+        rewards = np.repeat(self.rewards.ravel(), np.diff(matrix.indptr))
+        return Outcomes(matrix.indptr, matrix.indices, matrix.data, rewards)
