@@ -15,3 +15,7 @@ class LimitError(InputError):
 
 class ConvergenceError(BellfitError):
     """An iteration diverged, or did not reach its tolerance."""
+
+
+class AccuracyWarning(UserWarning):
+    """A plain fit returned numbers that are short of its fixed point, or that the log does not pin down."""

@@ -1,0 +1,1 @@
+"""Function classes, and where the log supports them."""

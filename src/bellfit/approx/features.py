@@ -1,0 +1,109 @@
+"""Global features of the state: polynomials, cosines, and a user's own."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from bellfit.approx.embedding import NUMBER, Embedding
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Floats, Ints
+from bellfit.base.checks import check_count
+from bellfit.base.errors import InputError, LimitError
+from bellfit.logs.schema import Schema
+
+MOST_FEATURES = 10_000
+
+
+def _terms(coordinates: int, degree: int) -> Ints:
+    """Return every way (terms, degree) to pick up to `degree` coordinates. Index 0 picks none, and j + 1 picks j."""
+    if (count := math.comb(coordinates + degree, degree)) > MOST_FEATURES:
+        raise LimitError(
+            f"Degree {degree} in {coordinates} coordinates makes {count:,} features, above the limit of "
+            f"{MOST_FEATURES:,}. Lower the degree, or use Radial features."
+        )
+    return np.array(list(combinations_with_replacement(range(coordinates + 1), degree)), np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class PolynomialMap:
+    embedding: Embedding
+    terms: Ints
+
+    def __call__(self, states: Floats) -> Floats:
+        factors = np.column_stack([np.ones(len(states)), self.embedding(states)])
+        features = np.ones((len(states), len(self.terms)))
+        for picks in self.terms.T:
+            features *= np.take(factors, picks, axis=1)
+        return features
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    """Every product of up to `degree` standardised coordinates. Degree 1 is a constant and the columns themselves."""
+
+    degree: int = 1
+
+    def __post_init__(self) -> None:
+        check_count("degree", self.degree, least=0, most=30)
+
+    def place(self, sample: Sample, rng: np.random.Generator) -> PolynomialMap:
+        embedding = Embedding.of(sample.schema, sample.states)
+        return PolynomialMap(embedding, _terms(len(embedding.column), self.degree))
+
+
+@dataclass(frozen=True, eq=False)
+class FourierMap:
+    embedding: Embedding
+    low: Floats  # (coordinates,)
+    span: Floats
+    frequencies: Floats  # (coordinates, features)
+
+    def __call__(self, states: Floats) -> Floats:
+        unit = np.clip((self.embedding(states) - self.low) / self.span, 0, 1)
+        return np.asarray(np.cos(np.pi * (unit @ self.frequencies)))
+
+
+@dataclass(frozen=True)
+class Fourier:
+    """cos(pi c . x) for x in the unit cube, and whole c >= 0 that sum to at most `order` (Konidaris et al., 2011)."""
+
+    order: int = 3
+
+    def __post_init__(self) -> None:
+        check_count("order", self.order, least=0, most=1000)
+
+    def place(self, sample: Sample, rng: np.random.Generator) -> FourierMap:
+        embedding = Embedding.of(sample.schema, sample.states)
+        points = embedding(sample.states)
+        terms = _terms(points.shape[1], self.order)
+        frequencies = np.array([np.bincount(picks, minlength=points.shape[1] + 1)[1:] for picks in terms], float)
+        frequencies = frequencies[
+            (frequencies[:, embedding.level != NUMBER] <= 1).all(axis=1)
+        ]  # A flag has two values.
+        return FourierMap(embedding, points.min(axis=0), np.ptp(points, axis=0), frequencies.T)
+
+
+@dataclass(frozen=True, eq=False)
+class UserMap:
+    """A user's function from a frame of states to (rows, features). It is code, so it cannot be saved."""
+
+    schema: Schema
+    function: Callable[[pl.DataFrame], Any]
+
+    def __call__(self, states: Floats) -> Floats:
+        features = np.asarray(self.function(self.schema.decode(states)), float)
+        if features.ndim not in (1, 2) or len(features) != len(states):
+            raise InputError(
+                f"The features of {len(states)} states have shape {features.shape}. Return one row of numbers a state."
+            )
+        if not np.isfinite(features).all():
+            state = self.schema.decode(states[np.argwhere(~np.isfinite(features))[:1, 0]]).row(0, named=True)
+            raise InputError(f"The features of the state {state} are not finite. Return numbers for empty cells too.")
+        features = features.reshape(len(states), -1)
+        check_count("The number of features", features.shape[1], most=MOST_FEATURES)
+        return features

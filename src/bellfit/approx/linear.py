@@ -1,0 +1,119 @@
+"""q(s, a) = features(s) . theta[a], with the Gram matrices inverted once."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from bellfit.approx.features import Fourier, Polynomial, UserMap
+from bellfit.approx.radial import Radial
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_number
+from bellfit.base.errors import InputError
+
+Matrix = Any  # (rows, features), a dense array or a sparse one
+FeatureMap = Callable[[Floats], Matrix]
+
+_LEAST_CAUTION = 1e-6  # keeps a centre defined where an action has no rows
+_RANK_TOLERANCE = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class LinearFunction:
+    features: FeatureMap
+    theta: Floats  # (features, actions)
+
+    def __call__(self, states: Floats) -> Floats:
+        return np.asarray(self.features(states) @ self.theta)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """Least squares on features of the state, with one block of weights an action.
+
+    `features` is `Polynomial`, `Fourier`, `Radial`, or a function from a Polars frame of states to (rows, features).
+    `ridge` shrinks the weights towards 0. `caution` shrinks each action's weights towards those of all actions
+    together, as that many more rows a feature would.
+    """
+
+    features: Polynomial | Fourier | Radial | Callable[[pl.DataFrame], Any] = field(default_factory=Polynomial)
+    ridge: float = field(default=0.0, kw_only=True)
+    caution: float = field(default=0.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        check_number("ridge", self.ridge, least=0)
+        check_number("caution", self.caution, least=0)
+        if isinstance(self.features, type) or not (callable(self.features) or hasattr(self.features, "place")):
+            raise InputError(
+                f"features is {self.features!r}. Give Polynomial(), Fourier(), Radial(), or a function of a frame."
+            )
+
+    def feature_map(self, sample: Sample, rng: np.random.Generator) -> FeatureMap:
+        return UserMap(sample.schema, self.features) if callable(self.features) else self.features.place(sample, rng)
+
+    def bind(self, sample: Sample, rng: np.random.Generator) -> "LinearFitter":
+        return LinearFitter(self, sample, self.feature_map(sample, rng))
+
+
+def cross(left: Matrix, weights: Floats, right: Matrix) -> Floats:
+    """Return left' diag(weights) right as a dense array."""
+    if sparse.issparse(left):
+        return np.asarray((left.T @ (sparse.diags_array(weights) @ right)).toarray())
+    return np.asarray((left * weights[:, None]).T @ right)
+
+
+def smoothed(gram: Floats, smoothing: float) -> Floats:
+    """Move a Gram matrix towards the diagonal of its row sums, where least squares becomes a local average.
+
+    For features that sum to 1 the difference is a graph Laplacian, so a constant is still fitted exactly.
+    """
+    return (1 - smoothing) * gram + smoothing * np.diag(gram.sum(axis=1))
+
+
+def pseudo_inverse(gram: Floats) -> Floats:
+    """Invert on the features' range. Scaling first makes the rank independent of their units."""
+    scale = 1 / np.sqrt(np.where(gram.diagonal() > 0, gram.diagonal(), 1))
+    return np.asarray(
+        scale[:, None] * np.linalg.pinv(scale[:, None] * gram * scale, _RANK_TOLERANCE, hermitian=True) * scale
+    )
+
+
+class LinearFitter:
+    linear = True
+
+    def __init__(self, settings: Linear, sample: Sample, feature_map: FeatureMap) -> None:
+        self._sample, self._feature_map = sample, feature_map
+        self.features = feature_map(sample.states)
+        grams = []
+        for action in range(sample.actions):
+            own = self.features[sample.state[sample.action == action]]
+            grams.append(cross(own, sample.count[sample.action == action], own))
+        identity = np.eye(self.features.shape[1])
+        if isinstance(settings.features, Radial):
+            grams = [smoothed(gram, settings.features.smoothing) for gram in grams]
+            self.prior = max(settings.caution, _LEAST_CAUTION) * identity
+            invert: Callable[[Floats], Floats] = np.linalg.inv if settings.features.smoothing else pseudo_inverse
+        else:
+            self.prior = settings.caution * len(identity) / sample.rows * sum(grams)
+            invert = pseudo_inverse
+        self.grams = [gram + self.prior + settings.ridge * identity for gram in grams]
+        self._inverses = np.array([invert(gram) for gram in self.grams])
+        pooled = sum(grams) + (settings.ridge + 1e-12 * isinstance(settings.features, Radial)) * identity
+        self.pull = self.prior @ invert(pooled) if self.prior.any() else self.prior
+        self._theta = np.zeros((len(identity), sample.actions))
+
+    def fit(self, targets: Floats) -> Floats:
+        sample = self._sample
+        sums = np.zeros((len(sample.states), sample.actions))
+        sums[sample.state, sample.action] = sample.count * targets
+        moments = self.features.T @ sums
+        moments += (self.pull @ moments.sum(axis=1))[:, None]
+        self._theta = np.ascontiguousarray((self._inverses @ moments.T[:, :, None])[:, :, 0].T)
+        return np.asarray(self.features @ self._theta)
+
+    def function(self) -> LinearFunction:
+        return LinearFunction(self._feature_map, self._theta)

@@ -1,0 +1,59 @@
+"""Which actions the log took where."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.approx.regions import Regions, grow_regions
+from bellfit.approx.sample import Sample
+from bellfit.approx.table import StateIndex
+from bellfit.base.arrays import Bools, Floats
+
+_MARGIN = 0.02  # A new row may pass the logged range by this share of it and still count as inside.
+_LEAST_SHARE = 1e-3  # An action rarer than this in a region has only spilled over its border.
+_ENOUGH_ROWS = 5  # Unless it has this many rows there.
+
+
+@dataclass(frozen=True, eq=False)
+class Support:
+    """How often each action was taken in each place: a single state, or a region where the mix of actions is even."""
+
+    places: StateIndex | Regions
+    counts: Floats  # (places, actions)
+    low: Floats  # (columns,) the range of the logged states
+    high: Floats
+    has_empty: Bools  # (columns,)
+
+    @classmethod
+    def of(cls, sample: Sample, index: StateIndex | None = None) -> "Support":
+        """Count by state where an index is given, and otherwise by region."""
+        places = index or grow_regions(sample.schema, sample.states[sample.state], sample.action, sample.count)
+        counts = sample.totals(places.locate(sample.states)[0], len(places), sample.count)
+        if index is None:
+            counts[counts < np.minimum(_ENOUGH_ROWS, _LEAST_SHARE * counts.sum(axis=1, keepdims=True))] = 0
+        sources = sample.states[sample.visits > 0]
+        low, high = np.fmin.reduce(sources), np.fmax.reduce(sources)
+        margin = _MARGIN * (high - low) * [column.categories is None for column in sample.schema.columns]
+        return cls(places, counts, low - margin, high + margin, np.isnan(sources).any(axis=0))
+
+    def __call__(self, states: Floats) -> Floats:
+        """Return the counts (rows, actions) in each row's place."""
+        return self.counts[self.places.locate(states)[0]]
+
+    def inside(self, states: Floats) -> Bools:
+        """Return whether the log holds states like these."""
+        in_range = np.where(np.isnan(states), self.has_empty, (states >= self.low) & (states <= self.high))
+        return np.asarray(in_range.all(axis=1) & self.places.locate(states)[1])
+
+
+def eligible_actions(counts: Floats, allowed: Bools | None, least_rows: float = 1) -> Bools:
+    """Return the actions (rows, actions) that a maximum may range over: those that are allowed and supported.
+
+    Where there is none, that is the allowed action that the log takes most often.
+    """
+    if allowed is not None:
+        counts = np.where(allowed, counts, -1.0)
+    eligible = counts >= least_rows
+    stranded = np.flatnonzero(~eligible.any(axis=1))
+    eligible[stranded, counts[stranded].argmax(axis=1)] = True
+    return eligible

@@ -1,0 +1,51 @@
+"""The discount, and the range of values that a log's rewards can add up to."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.base.checks import check_number
+from bellfit.base.errors import InputError
+from bellfit.logs.log import Log
+
+DEFAULT_GAMMA = 0.99
+
+
+def discount(log: Log, gamma: float | None) -> float:
+    """Return the discount to use: 0.99 by default, and 1 with a horizon."""
+    if gamma is None:
+        return DEFAULT_GAMMA if log.horizon is None else 1.0
+    check_number("gamma", gamma, least=0, most=1)
+    if gamma == 1 and log.horizon is None and not log.terminated.any():
+        raise InputError(
+            "gamma is 1, but no episode in the log terminates, so the sum of rewards has no end. "
+            "Give a gamma below 1, or a horizon."
+        )
+    return float(gamma)
+
+
+@dataclass(frozen=True)
+class Attainable:
+    """Bounds on any policy's value, if rewards stay within what the log shows."""
+
+    low: float
+    high: float
+    steps: float  # how many steps' rewards can count
+    certain: bool  # False at discount 1 with no horizon, where the longest logged episode stands in for a bound
+
+
+def attainable(log: Log, gamma: float) -> Attainable:
+    """Bound the value by the best and the worst of: ending at once, ending last, and never ending."""
+    certain = log.horizon is not None or gamma < 1
+    length = log.horizon or (np.inf if gamma < 1 else int(np.bincount(log.episode).max()))
+    steps = float(length if gamma == 1 else (1 - gamma**length) / (1 - gamma))
+    last = gamma ** (length - 1)
+    passing, final = log.reward[~log.terminated], log.reward[log.terminated]
+    values = []
+    for extreme in (np.min, np.max):
+        each = extreme(passing if len(passing) else final)
+        end = extreme(final) if len(final) else each
+        values.append(each * (steps - last) + end * last)
+        if len(final):
+            values.append(end)
+    return Attainable(float(min(values)), float(max(values)), steps, certain)

@@ -1,0 +1,175 @@
+"""Fitted Q iteration and evaluation (Ernst, Geurts and Wehenkel, 2005): all rows, no splitting and no verdict."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bellfit.approx.protocol import Adaptive, Fitter, FunctionClass
+from bellfit.approx.regressor import Regressor
+from bellfit.approx.sample import Sample
+from bellfit.approx.support import Support, eligible_actions
+from bellfit.approx.table import StateIndex, TableFitter
+from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count, check_number
+from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
+from bellfit.base.progress import Progress, silent
+from bellfit.batch.attainable import Attainable, attainable, discount
+from bellfit.batch.loop import Outcome, Rule, bellman_loop, maximising
+from bellfit.logs.log import Log
+from bellfit.policies.policy import Policy
+from bellfit.policies.targets import target_probabilities
+
+_TOLERANCE = 1e-10
+_ROUGH_TOLERANCE = 1e-4  # for fits that are random or inexact themselves
+_OVERSHOOT = 0.25  # A sound linear fit can pass the attainable range by a little; this share of it is too much.
+_STRAY_SHARE = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    policy: Policy  # greedy for the fitted values, among the supported actions
+    start_value: float
+    gamma: float
+    iterations: int
+    residual: float  # the largest change of a value in the last iteration
+    converged: bool
+
+    def q(self, rows: Any) -> Floats:
+        """Return the fitted values (rows, actions) of raw rows, in the order of `policy.actions`."""
+        return self.policy.function(self.policy.schema.encode(rows))
+
+
+def fqi(
+    log: Log,
+    function_class: Any,
+    *,
+    gamma: float | None = None,
+    iterations: int | None = None,
+    tol: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Fit:
+    """Fit q <- r + gamma * max q(s', a'), with the maximum over the actions that the log supports at s'.
+
+    Runs exactly `iterations` backups from 0, or without that until the values are within `tol` of the fixed point,
+    as a share of the largest. A fit that diverges raises; one that stops short warns, and has `converged` False.
+    """
+
+    def rule(sample: Sample, support: Support) -> Rule:
+        return maximising(eligible_actions(support(sample.states), sample.allowed))
+
+    return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
+
+
+def fqe(
+    log: Log,
+    policy: Any,
+    function_class: Any,
+    *,
+    gamma: float | None = None,
+    iterations: int | None = None,
+    tol: float | None = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Fit:
+    """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
+
+    def rule(sample: Sample, support: Support) -> Rule:
+        probabilities = evaluated_probabilities(log, sample, support, policy)
+        return lambda q: probabilities
+
+    return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
+
+
+def evaluated_probabilities(log: Log, sample: Sample, support: Support, policy: Any) -> Floats:
+    """Return the policy's probabilities at the sample's states, and warn where the log does not support them."""
+    target = target_probabilities(log, policy)
+    if target.unlogged:
+        raise InputError(
+            f"The policy takes {', '.join(map(repr, target.unlogged))}, which the log never does, so nothing can be "
+            "fitted for it. `evaluate` allows for such gaps."
+        )
+    probabilities = sample.state_means(target.probabilities)
+    needed = sample.starts + sample.successors.T @ sample.count / sample.rows
+    strays = (probabilities * (support(sample.states) == 0)).sum(axis=1)
+    if (share := needed @ strays / needed.sum()) > _STRAY_SHARE:
+        warnings.warn(
+            f"In {share:.0%} of the logged states the policy takes an action that the log never takes there, so its "
+            "value there is a guess. `evaluate` allows for such gaps.",
+            AccuracyWarning,
+            stacklevel=5,
+        )
+    return probabilities
+
+
+def support_of(sample: Sample, fitter: Fitter | None = None) -> Support:
+    """Count by state for a table, and where the state is one category, which has no neighbours; else by region."""
+    if isinstance(fitter, TableFitter):
+        return Support.of(sample, fitter.index)
+    columns = [column for index, column in enumerate(sample.schema.columns) if index != sample.schema.clock]
+    one_category = len(columns) == 1 and columns[0].categories is not None
+    return Support.of(sample, StateIndex.of(sample) if one_category else None)
+
+
+def check_attainable(value: float, bounds: Attainable) -> None:
+    low, high = min(bounds.low, 0), max(bounds.high, 0)
+    slack = _OVERSHOOT * (high - low) + 1e-9
+    if not np.isfinite(value) or (bounds.certain and not low - slack <= value <= high + slack):
+        raise ConvergenceError(
+            f"The fit diverged: it gives the value {value:.4g}, but the logged rewards add up to between "
+            f"{bounds.low:.4g} and {bounds.high:.4g}. This function class extrapolates from the log; use Forest or Table."
+        )
+
+
+def _fit(
+    log: Log,
+    function_class: Any,
+    rule: Callable[[Sample, Support], Rule],
+    gamma: float | None,
+    iterations: int | None,
+    tol: float | None,
+    seed: int,
+    progress: Progress,
+) -> Fit:
+    gamma = discount(log, gamma)
+    check_count("seed", seed, least=0)
+    if iterations is not None:
+        check_count("iterations", iterations)
+    if isinstance(function_class, type) or not isinstance(function_class, FunctionClass):
+        function_class = Regressor(function_class)
+    sample, bounds = Sample.of(log), attainable(log, gamma)
+    fitter = function_class.bind(sample, np.random.default_rng(seed))
+    if tol is None:
+        exact = fitter.linear and not isinstance(fitter, Adaptive) and iterations is None
+        tol = _TOLERANCE if exact else _ROUGH_TOLERANCE
+    check_number("tol", tol, least=0)
+    if iterations is None and not fitter.linear and log.horizon:
+        iterations = log.horizon
+    support = support_of(sample, fitter)
+    outcome = bellman_loop(
+        sample,
+        fitter,
+        rule(sample, support),
+        gamma=gamma,
+        steps=bounds.steps,
+        iterations=iterations,
+        tol=tol,
+        progress=progress,
+    )
+    start_value = float(sample.starts @ outcome.v)
+    check_attainable(start_value, bounds)
+    converged = outcome.converged or (log.horizon is not None and (iterations or 0) >= log.horizon)
+    if not converged:
+        _report_shortfall(outcome, endless=gamma == 1 and iterations is None and fitter.linear)
+    policy = Policy(log.schema, fitter.function(), support, chosen_on=np.sort(log.fingerprints))
+    return Fit(policy, start_value, gamma, outcome.iterations, outcome.residual, converged)
+
+
+def _report_shortfall(outcome: Outcome, *, endless: bool) -> None:
+    moving = f"After {outcome.iterations:,} iterations a value still changes by {outcome.residual:.3g} in each"
+    if endless:
+        raise ConvergenceError(f"{moving}: at gamma 1 the policy can go on earning for ever. Give a gamma below 1.")
+    warnings.warn(f"{moving}, so the values are short of their fixed point.", AccuracyWarning, stacklevel=4)

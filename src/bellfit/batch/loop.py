@@ -1,0 +1,132 @@
+"""The one Bellman loop: v <- mean under a rule of fit(r + gamma * v(s'))."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.approx.protocol import Adaptive, Fitter
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Bools, Floats
+from bellfit.base.errors import ConvergenceError
+from bellfit.base.kernels import kernel
+from bellfit.base.progress import Progress, silent
+
+Rule = Callable[[Floats], Floats]
+"""From q (states, actions) to the probability of each action: greedy for control, fixed for evaluation."""
+
+# Values change fastest at first, so a structure is reshaped at iterations that grow geometrically.
+_RESHAPED_AT = frozenset({0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300, 450, 700, 1000})
+_WARM_UP = 41  # plain iterations that shape an adaptive fitter before the loop jumps to fixed points
+_MOST_JUMPS = 40
+_MOST_PLAIN = 200  # for a fitter that is not linear, where each iteration is a whole refit
+_WORK = 2e9  # values touched by plain iterations where jumps fail
+_KRYLOV_WORK = 4e6  # numbers kept in a Krylov basis, beyond its least size
+_BLOWN_UP = 1e3  # times the attainable range
+
+
+@kernel
+def _greedy_probabilities(q: Floats, eligible: Bools) -> Floats:
+    probabilities = np.zeros(q.shape)
+    for i in range(len(q)):
+        best, value = 0, -np.inf
+        for a in range(q.shape[1]):
+            if eligible[i, a] and q[i, a] > value:
+                best, value = a, q[i, a]
+        probabilities[i, best] = 1.0
+    return probabilities
+
+
+def maximising(eligible: Bools) -> Rule:
+    """Return the rule that takes the best eligible action."""
+    return lambda q: _greedy_probabilities(np.ascontiguousarray(q, float), eligible)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    q: Floats  # (states, actions)
+    v: Floats  # (states,)
+    iterations: int  # fits made, counting those inside jumps
+    residual: float  # the largest change of v in the last iteration
+    converged: bool
+
+
+def bellman_loop(
+    sample: Sample,
+    fitter: Fitter,
+    rule: Rule,
+    *,
+    gamma: float,
+    steps: float,
+    iterations: int | None = None,
+    tol: float = 1e-9,
+    most_jumps: int = _MOST_JUMPS,
+    progress: Progress = silent,
+) -> Outcome:
+    """Iterate from v = 0: exactly `iterations` times, or else until steps * residual <= tol * max |v|.
+
+    `steps` is the effective horizon. With no count given and a linear fitter, the loop jumps: it holds the rule's
+    probabilities fixed and solves for their fixed point by GMRES. That is policy iteration, and its cost follows the
+    chain's mixing time and not 1 / (1 - gamma).
+    """
+    adaptive = fitter if isinstance(fitter, Adaptive) else None
+    jumping = iterations is None and fitter.linear and gamma > 0
+    warm_up = min(_WARM_UP, math.ceil(3 * steps)) if adaptive else 1
+    limit = iterations or (min(100_000, max(500, int(_WORK / len(sample.count) / 100))) if jumping else _MOST_PLAIN)
+    ceiling = _BLOWN_UP * steps * np.abs(sample.reward).max()
+    v, extra_fits, jumps, next_jump = np.zeros(len(sample.states)), 0, 0, warm_up - 1
+    for iteration in range(limit):
+        progress("fitting", iteration, iterations or min(limit, warm_up + most_jumps))
+        targets = sample.targets(v, gamma)
+        # After a first jump the values have their final shape, so that is the last time to reshape.
+        reshaping = iteration in _RESHAPED_AT if not jumps else iteration == warm_up
+        if adaptive and reshaping:
+            adaptive.adapt(targets)
+        q = fitter.fit(targets)
+        probabilities = rule(q)
+        change = np.einsum("sa,sa->s", probabilities, q) - v
+        v = v + change
+        residual, size = float(np.abs(change).max()), float(np.abs(v).max())
+        if not size <= ceiling and (gamma < 1 or not np.isfinite(size)):
+            raise ConvergenceError(
+                f"The fit diverged: after {iteration + 1} iterations a value is {size:.4g}, far beyond what the "
+                "rewards can add up to. This function class extrapolates from the log; use Forest or Table."
+            )
+        # A residual cannot fall below rounding, however long the horizon.
+        converged = gamma == 0 or residual <= size * max(tol / steps, 1e-14)
+        if iterations is None and (converged or jumps >= most_jumps):
+            break
+        if jumping and iteration >= next_jump and iteration < limit - 1:
+            correction, fits = _jump(sample, fitter, probabilities, gamma, change, size * tol / steps / 2)
+            extra_fits += fits
+            if correction is None:  # At discount 1 an early policy may never end. Plain iterations mend that.
+                next_jump = 2 * iteration + 10
+            else:
+                v, jumps = v - change + correction, jumps + 1
+    return Outcome(q, v, iteration + 1 + extra_fits, residual, converged)
+
+
+def _jump(
+    sample: Sample, fitter: Fitter, probabilities: Floats, gamma: float, change: Floats, enough: float
+) -> tuple[Floats | None, int]:
+    """Solve (I - gamma P) x = change for the fitted chain P. Return x, or None if that fails, and the fits made."""
+    from scipy.sparse.linalg import LinearOperator, gmres
+
+    fits = 0
+
+    def apply(x: Floats) -> Floats:
+        nonlocal fits
+        fits += 1
+        return np.asarray(x - gamma * np.einsum("sa,sa->s", probabilities, fitter.fit(sample.successors @ x)))
+
+    size = len(change)
+    operator = LinearOperator((size, size), apply, dtype=float)
+    # A rough solve will do while the policy still changes; the next jump refines it.
+    basis = min(size, max(30, min(200, int(_KRYLOV_WORK / size))))
+    correction, failed = gmres(
+        operator, change, rtol=1e-2 if size > 2000 else 1e-6, atol=enough, restart=basis, maxiter=5
+    )
+    if gamma == 1 and (failed or np.abs(correction).max() > 1e9 * np.abs(change).max()):
+        return None, fits
+    return correction, fits

@@ -1,0 +1,93 @@
+"""A policy that acts on raw rows."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bellfit.approx.protocol import QFunction
+from bellfit.approx.support import Support, eligible_actions
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.files import PathLike, write_whole
+from bellfit.logs.schema import Label, Schema
+
+_TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.
+
+
+def greedy(q: Floats, eligible: Bools, counts: Floats | None = None) -> Ints:
+    """Return the best eligible action of each row. A tie goes to the action with the most rows, then to the first."""
+    q = np.where(eligible, q, -np.inf)
+    if counts is None:
+        return q.argmax(axis=1)
+    best = q.max(axis=1, keepdims=True)
+    return np.where(q >= best - _TIE * np.abs(best), counts + 1, 0).argmax(axis=1)
+
+
+def _no_fingerprints() -> Ints:
+    return np.zeros(0, np.uint64)
+
+
+@dataclass(frozen=True, eq=False)
+class Policy:
+    """Takes the action of the highest value among those that are allowed and that the log supports.
+
+    `rows` is anything that `read_log` reads, or a dict of columns. It needs the state columns; others are ignored.
+    """
+
+    schema: Schema
+    function: QFunction
+    support: Support | None = None  # None where every action may be taken everywhere
+    least_rows: float = 1  # how many rows an action needs in a place to count as supported
+    chosen_on: Ints = field(default_factory=_no_fingerprints)  # fingerprints of the episodes that shaped it
+    held_out: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
+
+    @property
+    def actions(self) -> list[Label]:
+        return list(self.schema.actions)
+
+    @property
+    def state_columns(self) -> list[str]:
+        return [column.name for column in self.schema.columns]
+
+    def act(self, rows: Any) -> list[Label]:
+        """Return one action label a row."""
+        return self.labels(self.choose(*self.encode(rows)))
+
+    def probabilities(self, rows: Any) -> Floats:
+        """Return (rows, actions), in the order of `actions`: 1 for the action taken, and 0 for the others."""
+        return np.eye(len(self.schema.actions))[self.choose(*self.encode(rows))]
+
+    def covered(self, rows: Any) -> Bools:
+        """Return, for each row, whether the log held states like it and took the chosen action there."""
+        states, allowed = self.encode(rows)
+        return self.covers(states, self.choose(states, allowed))
+
+    def save(self, path: PathLike) -> None:
+        from bellfit.policies.file import policy_bytes
+
+        write_whole({Path(path): policy_bytes(self)})
+
+    def encode(self, rows: Any) -> tuple[Floats, Bools | None]:
+        """Return the encoded states of raw rows, and what is allowed in them."""
+        return self.schema.encode(rows), self.schema.encode_allowed(rows)
+
+    def choose(self, states: Floats, allowed: Bools | None = None) -> Ints:
+        """Return the index of the action for each encoded state."""
+        if not len(states):
+            return np.zeros(0, np.int64)
+        q = self.function(states)
+        counts = np.ones_like(q) if self.support is None else self.support(states)
+        return greedy(q, eligible_actions(counts, allowed, self.least_rows), counts)
+
+    def covers(self, states: Floats, chosen: Ints) -> Bools:
+        if self.support is None or not len(states):
+            return np.ones(len(states), bool)
+        return self.support.inside(states) & (self.support(states)[np.arange(len(states)), chosen] > 0)
+
+    def labels(self, chosen: Ints) -> list[Label]:
+        labels: list[Label] = np.array(self.schema.actions, object)[chosen].tolist()
+        return labels
+
+    def __repr__(self) -> str:
+        return f"Policy(state_columns={self.state_columns}, actions={self.actions})"

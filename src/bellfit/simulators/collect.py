@@ -1,0 +1,109 @@
+"""Between Gymnasium and logs: observations as state columns, and episodes as a table of decisions."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from gymnasium import spaces
+
+from bellfit.base.checks import check_count, check_number
+from bellfit.base.errors import InputError
+from bellfit.policies.policy import Policy
+from bellfit.simulators.gym import GymOnline
+
+_LONGEST_EPISODE = 100_000  # for an environment with no time limit
+
+
+class Decision(NamedTuple):
+    episode: int
+    step: int
+    observation: Any
+    action: int
+    reward: float
+    next_observation: Any
+    terminated: bool
+    truncated: bool
+    propensity: float | None = None
+
+
+def observation_columns(space: spaces.Space[Any], observations: Sequence[Any], name: str = "obs") -> dict[str, Any]:
+    """Return the state columns: `obs` for one number, `obs_0`, `obs_1`, ... for more, and `obs_<key>` for a Dict."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        columns: dict[str, Any] = {}
+        for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
+            columns |= observation_columns(part, [observation[key] for observation in observations], f"{name}_{key}")
+        return columns
+    if not isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        raise InputError(f"Observations of {space} do not fit in columns. Wrap the environment to give numbers.")
+    values = np.asarray(observations)
+    values = values.astype(float if values.dtype.kind == "f" else np.int64)
+    if values.ndim == 1:
+        return {name: values}
+    return {f"{name}_{index}": column for index, column in enumerate(values.reshape(len(values), -1).T)}
+
+
+def decision_table(space: spaces.Space[Any], decisions: Sequence[Decision]) -> pl.DataFrame:
+    """Return a table that `read_log` reads as it is. It has `next_` columns, so that no transition is lost."""
+    by_field = dict(zip(Decision._fields, zip(*decisions, strict=True), strict=True))
+    terminated = np.array(by_field["terminated"], bool)
+    return pl.DataFrame(
+        {name: np.array(by_field[name]) for name in ("episode", "step")}
+        | observation_columns(space, by_field["observation"])
+        | {"action": np.array(by_field["action"], np.int64), "reward": np.array(by_field["reward"], float)}
+        | {"terminated": terminated, "truncated": np.array(by_field["truncated"], bool) & ~terminated}
+        | ({} if None in by_field["propensity"] else {"propensity": np.array(by_field["propensity"], float)})
+        | observation_columns(space, by_field["next_observation"], "next_obs")
+    )
+
+
+def collect(
+    env: Any,
+    policy: Policy | Callable[[Any], int] | None = None,
+    *,
+    episodes: int | None = None,
+    rows: int | None = None,
+    epsilon: float = 0.0,
+    seed: int = 0,
+) -> pl.DataFrame:
+    """Play a Gymnasium environment until there are so many `episodes` or `rows`, and return the table of decisions.
+
+    `policy` is a bellfit policy, a function from an observation to an action, or None for uniform actions. With
+    chance `epsilon` a uniform action replaces its choice. Propensities are recorded where they are certain: not for a
+    function, which may draw at random itself.
+    """
+    if episodes is None and rows is None:
+        raise InputError("Say how much to collect, with episodes= or rows=.")
+    for name, count in {"episodes": episodes, "rows": rows}.items():
+        check_count(name, 1 if count is None else count)
+    check_number("epsilon", epsilon, least=0, most=1)
+    world_rng, action_rng = np.random.default_rng(seed).spawn(2)
+    world, space = GymOnline(env, world_rng), env.observation_space
+    actions, epsilon = world.actions, 1.0 if policy is None else epsilon
+
+    def decide(observation: Any, step: int) -> tuple[int, float | None]:
+        if isinstance(policy, Policy):
+            preferred = policy.act(observation_columns(space, [observation]) | {"step": [step]})[0]
+        else:
+            preferred = actions[0] if policy is None else policy(observation)
+        if preferred not in actions:
+            raise InputError(f"The policy chose {preferred!r}, but the environment's actions are {list(actions)}.")
+        action = actions[action_rng.integers(len(actions))] if action_rng.random() < epsilon else int(preferred)
+        return action, None if callable(policy) else epsilon / len(actions) + (1 - epsilon) * (action == preferred)
+
+    decisions: list[Decision] = []
+    episode = 0
+    while episode != episodes and len(decisions) != rows:
+        observation = world.start()
+        for step in range(_LONGEST_EPISODE):
+            action, propensity = decide(observation, step)
+            following, reward, terminated, truncated = world.step(action)
+            truncated = truncated or len(decisions) + 1 == rows or step + 1 == _LONGEST_EPISODE
+            decisions.append(
+                Decision(episode, step, observation, action, reward, following, terminated, truncated, propensity)
+            )
+            if terminated or truncated:
+                break
+            observation = following
+        episode += 1
+    return decision_table(space, decisions)
