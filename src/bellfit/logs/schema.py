@@ -1,14 +1,67 @@
 """The state columns and action labels of a log, and how raw rows become numbers."""
 
+import math
 from dataclasses import dataclass
+from typing import Any, Literal, get_args
 
-Label = str | int | float | bool
+import numpy as np
+import polars as pl
+
+from bellfit.base import cells
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.errors import InputError
+from bellfit.base.plain import plain
+from bellfit.base.tables import InputTable, Source, read_table, shown
+from bellfit.logs.labels import EMPTY, factorize, match_labels
+from bellfit.logs.labels import Label as Label
+from bellfit.logs.order import arrange, seconds
+
+Kind = Literal["number", "integer", "boolean", "time", "constant"]
+
+ALLOWED = "allowed_"
 
 
 @dataclass(frozen=True)
 class StateColumn:
     name: str
     categories: tuple[Label, ...] | None = None  # None for a number; otherwise a cell is coded by its index here
+    kind: Kind = "number"  # What a number stands for. A time is in seconds. A log with no state has one constant.
+    words: tuple[str, ...] | None = None  # how the user writes false and true, if as words such as "no" and "yes"
+
+    def encode(self, table: InputTable) -> Floats:
+        if self.kind == "constant":
+            return np.zeros(table.rows)
+        column = table.require(self.name, "It is part of the state. Add it, or rename the column that holds it.")
+        if self.categories is not None:
+            codes = match_labels(
+                self.categories, _labels_like(self.categories, table, column), unknown=len(self.categories)
+            )
+            return np.where(codes == EMPTY, np.nan, codes)
+        if self.kind == "boolean":
+            return table.parse(cells.as_flags, column).cast(pl.Float64).to_numpy()
+        return seconds(table, column) if self.kind == "time" else table.numbers(column, allow_empty=True)
+
+    def decode(self, values: Floats) -> pl.Series:
+        numbers = pl.Series(self.name, values, dtype=pl.Float64, nan_to_null=True)
+        if self.kind == "time":
+            return (numbers * 1e6).round().cast(pl.Int64, strict=False).cast(pl.Datetime("us"))
+        if labels := self.categories or self.words:
+            return _looked_up(labels, numbers)
+        if self.kind == "boolean":
+            return numbers >= 0.5
+        return numbers if self.kind == "number" else cells.narrowed(numbers)
+
+
+def _looked_up(labels: tuple[Label, ...], codes: pl.Series) -> pl.Series:
+    known = cells.blanked(codes, (codes < 0) | (codes >= len(labels))).cast(pl.UInt32)
+    return pl.Series(codes.name, labels, strict=False).gather(known)
+
+
+def _labels_like(known: tuple[Label, ...], table: InputTable, column: str) -> pl.Series:
+    """Read a column for matching. Text stays as written, since a few rows may all look like numbers."""
+    if known and isinstance(known[0], str) and table.frame.schema[column] in (pl.String, pl.Categorical, pl.Enum):
+        return table.parse(lambda text: text, column)
+    return table.labels(column, allow_empty=True)
 
 
 @dataclass(frozen=True)
@@ -16,3 +69,121 @@ class Schema:
     columns: tuple[StateColumn, ...]
     actions: tuple[Label, ...]
     clock: int | None = None  # with a horizon above 1, the index of the column that counts steps from 0
+    steps: tuple[float, ...] | None = None  # the user's number for each count of the clock, where all episodes agree
+    counted_by: tuple[str, ...] | None = None  # or else the episode column, and the step column if there is one
+
+    @property
+    def header(self) -> list[str]:
+        """The names that mark the header line of a table of states."""
+        return [column.name for column in self.columns if column.kind != "constant"]
+
+    def encode(self, source: Source) -> Floats:
+        """Return raw rows as states, (rows, columns). Empty is NaN, and a new category is len(categories)."""
+        table = read_table(source, header=self.header)
+        states = np.empty((len(self.columns), table.rows))
+        for index, column in enumerate(self.columns):
+            states[index] = self._read_clock(table, column) if index == self.clock else column.encode(table)
+        return np.ascontiguousarray(states.T)
+
+    def _read_clock(self, table: InputTable, clock: StateColumn) -> Floats | Ints:
+        if self.counted_by and table.find(clock.name) is None:
+            mend = f"The policy needs it to count steps. Add it, or add {shown(clock.name)} with the count from 0."
+            episode, *step = (table.require(name, mend) for name in self.counted_by)
+            order = arrange(table, factorize(table.labels(episode))[1], *step)
+            return order.in_file_order(order.position)
+        column = table.require(clock.name, "With a horizon, the step is part of the state. Add it.")
+        values = table.numbers(column)
+        if self.steps is None:
+            table.refuse_any((values < 0) | (values % 1 != 0), column, "which is no count from 0. Correct it.")
+            return values
+        steps = np.array(self.steps)
+        counts = np.searchsorted(steps, values).clip(max=len(steps) - 1)
+        complaint = f"which is not one of the log's steps, {self.steps[0]} to {self.steps[-1]}. Count steps as it does."
+        table.refuse_any(steps[counts] != values, column, complaint)
+        return counts
+
+    def encode_allowed(self, source: Source) -> Bools | None:
+        """Return which actions the `allowed_<label>` columns leave open, (rows, actions), or None without any."""
+        table = read_table(source, header=self.header)
+        return self.read_allowed(table, self.allowed_columns(table))
+
+    def allowed_columns(self, table: InputTable, prefix: str = ALLOWED) -> dict[int, str]:
+        """Return the column that rules each action in or out, by the action's index."""
+        columns, found = table.prefixed(prefix), dict[int, str]()
+        for code, column in zip(self.action_codes(list(columns)).tolist(), columns.values(), strict=True):
+            if code >= 0 and found.setdefault(code, column) != column:
+                raise InputError(f"{table.name}: {shown(column)} and {shown(found[code])} name one action. Remove one.")
+        return found
+
+    def read_allowed(self, table: InputTable, columns: dict[int, str]) -> Bools | None:
+        if not columns:
+            return None
+        allowed = np.ones((table.rows, len(self.actions)), dtype=bool)
+        for action, column in columns.items():
+            allowed[:, action] = table.flags(column, empty=True)
+        return allowed
+
+    def decode(self, states: Floats) -> pl.DataFrame:
+        """Return states under the user's names, types and labels. A category that the log lacks is empty."""
+        columns = [column.decode(states[:, index]) for index, column in enumerate(self.columns)]
+        if self.clock is not None and self.steps is not None:
+            columns[self.clock] = _looked_up(self.steps, columns[self.clock])
+        return pl.DataFrame(columns)
+
+    def action_codes(self, labels: Any) -> Ints:
+        """Return each label's index in `actions`, or -1. Case, padding and the way of writing a number are free."""
+        labels = labels.to_series() if isinstance(labels, pl.DataFrame) and labels.width == 1 else labels
+        table = read_table({"action": labels})
+        if table.frame.width != 1:
+            raise InputError(f"Actions must be one label a row, and these have {table.frame.width} values a row.")
+        return match_labels(self.actions, _labels_like(self.actions, table, table.frame.columns[0]), unknown=EMPTY)
+
+    def to_plain(self) -> dict[str, Any]:
+        return dict(plain(self))
+
+    @classmethod
+    def from_plain(cls, saved: Any) -> "Schema":
+        """Rebuild a schema from `to_plain`, checking every field."""
+        _expect(isinstance(saved, dict) and isinstance(saved.get("columns"), list), "the state columns")
+        columns = tuple(map(_column_from_plain, saved["columns"]))
+        _expect(0 < len(columns) == len({column.name for column in columns}), "the state columns")
+        actions = _labels_from_plain(saved.get("actions"), "the actions")
+        clock, steps = saved.get("clock"), _labels_from_plain(saved.get("steps"), "the steps", (int, float))
+        counted_by = _labels_from_plain(saved.get("counted_by"), "the clock", (str,))
+        _expect(bool(actions), "the actions")
+        _expect(clock is None or (type(clock) is int and 0 <= clock < len(columns)), "the clock")
+        _expect(
+            clock is None or columns[clock] == StateColumn(columns[clock].name, kind=columns[clock].kind), "the clock"
+        )
+        _expect(clock is None or columns[clock].kind in ("number", "integer"), "the clock")
+        _expect(steps is None or (len(steps) > 0 and list(steps) == sorted(steps)), "the steps")
+        _expect(counted_by is None or len(counted_by) in (1, 2), "the clock")
+        return cls(columns, actions, clock, steps, counted_by)
+
+
+def _expect(holds: bool, part: str) -> None:
+    if not holds:
+        raise InputError(f"The saved description of {part} is damaged. Restore the file, or learn the policy again.")
+
+
+def _is_storable(label: Label) -> bool:
+    if isinstance(label, str):
+        return label == label.encode(errors="replace").decode()
+    return -(2**63) <= label < 2**63 if isinstance(label, int) else math.isfinite(label)
+
+
+def _labels_from_plain(saved: Any, part: str, types: tuple[type, ...] = get_args(Label)) -> Any:
+    if saved is None:
+        return None
+    _expect(isinstance(saved, list) and all(type(label) in types and _is_storable(label) for label in saved), part)
+    _expect(len(set(saved)) == len(saved), part)
+    return tuple(saved)
+
+
+def _column_from_plain(saved: Any) -> StateColumn:
+    _expect(isinstance(saved, dict) and saved.get("kind") in get_args(Kind), "a state column")
+    (name,) = _labels_from_plain([saved.get("name")], "a state column", (str,))
+    part = f"column {shown(name)}"
+    words = _labels_from_plain(saved.get("words"), part, (str,))
+    _expect(words is None or len(words) == 2, part)
+    return StateColumn(name, _labels_from_plain(saved.get("categories"), part), saved["kind"], words)

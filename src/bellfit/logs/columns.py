@@ -1,0 +1,136 @@
+"""What the cells of the state and action columns are: numbers, booleans, times or categories."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from bellfit.base import cells
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.errors import LimitError
+from bellfit.base.tables import InputTable, shown
+from bellfit.logs.labels import EMPTY, Label, code_labels
+from bellfit.logs.order import seconds
+from bellfit.logs.roles import Roles
+from bellfit.logs.schema import StateColumn
+
+MAX_ACTIONS = 1_000
+MAX_CATEGORIES = 100_000
+MAX_MAGNITUDE = 1e100  # Sums of squares must stay finite.
+
+_RARE = 0.01  # the share of cells up to which words among numbers are strays
+_FEW_ROWS = 10  # too few to call a word rare
+_MOST_DOSES = 100  # An action with more fractional values is continuous.
+_ZERO_PADDED_CODE = r"^0\d{2,}$"
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """A state column's cells in file order, followed by those of its `next_` twin if it has one."""
+
+    columns: tuple[str, ...]
+    values: pl.Series  # numbers or booleans, or else labels or times
+    is_category: bool = False
+    is_time: bool = False
+    words: tuple[str, ...] | None = None
+
+
+def _refuse_strays(text: pl.Series, is_number: pl.Series, *, among_codes: bool) -> None:
+    """Refuse words in a column of numbers. Among codes, such as 1, 2 and "skip", only a rare word is a stray."""
+    is_word = ~is_number & ~cells.is_missing(text)
+    words, numbers = is_word.sum(), is_number.sum()
+    is_stray = words < numbers and words <= max(1, _RARE * len(text))
+    if not among_codes and numbers and not is_stray:
+        is_stray = text.filter(is_number).n_unique() > text.filter(is_word).n_unique()
+    if is_stray:
+        cells.refuse_any(
+            is_word,
+            "which is not a number, while other cells are. Correct the cell, or remove its row if that is no data. "
+            f"If the column holds labels, say so with --categorical {shown(text.name)}.",
+        )
+
+
+def read_cells(table: InputTable, columns: tuple[str, ...], is_categorical: bool) -> Cells:
+    if is_categorical or table.frame.schema[columns[0]] in (pl.Categorical, pl.Enum):
+        return Cells(columns, table.labels(*columns, allow_empty=True), is_category=True)
+
+    def parser(values: pl.Series) -> Cells:
+        if (times := cells.readings_as_times(values)) and 2 * times[0].count() >= values.count():
+            return Cells(columns, values, is_time=True)
+        if values.dtype != pl.String:
+            return Cells(columns, cells.as_numbers(values, table.decimal_mark))
+        if (truths := cells.as_booleans(values)) is not None:
+            words = tuple(values.filter(truths == truth).mode().min() for truth in (False, True))
+            is_plain = None in words or cells.fold(str(words[1])) == "true"
+            return Cells(columns, truths, words=None if is_plain else tuple(map(str, words)))
+        numbers = cells.numbers_in(values, table.decimal_mark)
+        if numbers.count() < values.count():
+            _refuse_strays(values, numbers.is_not_null(), among_codes=False)
+            is_category = (numbers.is_null() & ~cells.is_missing(values)).any()
+        else:
+            is_category = False
+        if is_category or (numbers.dtype == pl.Int64 and values.str.contains(_ZERO_PADDED_CODE).any()):
+            return Cells(columns, cells.as_labels(values, table.decimal_mark), is_category=True)
+        return Cells(columns, cells.as_numbers(numbers, table.decimal_mark))
+
+    return table.parse(parser, *columns)
+
+
+def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -> tuple[StateColumn, Floats]:
+    name = read.columns[0]
+    if read.is_time:
+        return StateColumn(name, kind="time"), seconds(table, *read.columns)
+    if read.is_category:
+        if len(read.values) > MAX_CATEGORIES and (count := read.values.drop_nulls().n_unique()) > MAX_CATEGORIES:
+            raise LimitError(
+                f"{table.name}: column {shown(name)} has {count:,} categories, and the limit is {MAX_CATEGORIES:,}. "
+                "Merge the rare ones, or leave it out with --ignore."
+            )
+        categories, codes = code_labels(table, name, read.values, notes, exact=name in roles.categorical)
+        return StateColumn(name, categories), np.where(codes == EMPTY, np.nan, codes)
+    numbers = read.values.cast(pl.Float64).to_numpy()
+    for column, part in zip(read.columns, np.split(numbers, len(read.columns)), strict=True):
+        refuse_huge(table, column, part)
+    if read.values.dtype == pl.Boolean:
+        return StateColumn(name, kind="boolean", words=read.words), numbers
+    return StateColumn(name, kind="integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"), numbers
+
+
+def refuse_huge(table: InputTable, column: str, numbers: Floats) -> None:
+    complaint = f"which is past the limit of {MAX_MAGNITUDE:g} in size. Use a larger unit."
+    table.refuse_any((numbers > MAX_MAGNITUDE) | (numbers < -MAX_MAGNITUDE), column, complaint)
+
+
+def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[str]) -> tuple[tuple[Label, ...], Ints]:
+    """Return the labels, sorted, and each row's index among them. `is_last` is in file order, like the result."""
+    column, is_exact = roles.action, roles.action in roles.categorical
+    labels = table.labels(column, allow_empty=True)
+    if labels.dtype.is_float():
+        table.refuse_any(labels.is_infinite().fill_null(False).to_numpy(), column, "which is no action. Correct it.")
+    if labels.dtype == pl.String and not is_exact:
+        unrecorded = labels.is_in(["NA", "NaN", "nan", "NULL", "null"]).fill_null(False)
+        if not is_last.all() and is_last[unrecorded.to_numpy()].all():
+            labels = cells.blanked(labels, unrecorded)
+        is_number = labels.cast(pl.Float64, strict=False).is_finite().fill_null(False)
+        if is_number.sum() > _FEW_ROWS:
+            table.parse(lambda text: _refuse_strays(text, is_number, among_codes=True), column)
+
+    count = labels.drop_nulls().n_unique()
+    are_mostly_distinct = 2 * count > labels.count()
+    if labels.dtype.is_float():
+        is_continuous = count > _MOST_DOSES or (count > 5 and are_mostly_distinct)
+    else:
+        is_continuous = labels.dtype == pl.Int64 and count > _MOST_DOSES and are_mostly_distinct
+    if count > MAX_ACTIONS or (is_continuous and not is_exact):
+        cause = f"the limit is {MAX_ACTIONS:,} actions" if count > MAX_ACTIONS else "most are hardly ever repeated"
+        raise LimitError(
+            f"{table.name}: the action column {shown(column)} has {count:,} distinct values in {table.rows:,} rows, "
+            f"and {cause}. If it is a continuous amount, round it to a few levels, or name another column with --action."
+            + ("" if count > MAX_ACTIONS else f" If each value is a choice, say so with --categorical {shown(column)}.")
+        )
+    actions, codes = code_labels(table, column, labels, notes, exact=is_exact)
+    if table.separator is None and table.frame.schema[column] == pl.String and labels.dtype != pl.String:
+        # The user stored these as text, and gets text back.
+        written = table.frame.get_column(column).gather(np.unique(codes, return_index=True)[1][-len(actions) :])
+        actions = tuple(written) if actions else actions
+    return actions, codes

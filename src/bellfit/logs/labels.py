@@ -1,0 +1,89 @@
+"""Labels as codes: of actions, categories, episodes and groups."""
+
+from collections import Counter
+from collections.abc import Sequence
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+import polars as pl
+
+from bellfit.base.arrays import Ints
+from bellfit.base.cells import TRUTH_WORDS, fold
+from bellfit.base.tables import InputTable, shown
+
+Label = str | int | float | bool
+
+EMPTY = -1
+"""The code of an empty cell."""
+
+_CODE_LENGTH = 2  # Up to this length case often carries meaning, as in the genotypes AA, Aa and aa.
+
+
+def factorize(labels: pl.Series) -> tuple[pl.Series, Ints]:
+    """Return the distinct labels, sorted, and each cell's index among them."""
+    distinct = labels.unique().drop_nulls().sort()
+    if labels.dtype == pl.String:
+        codes = labels.cast(pl.Enum(distinct)).to_physical()
+    else:
+        codes = distinct.search_sorted(labels)
+    numbers = codes.cast(pl.Int64).fill_null(EMPTY).to_numpy()
+    return distinct, np.where(labels.is_null().to_numpy(), EMPTY, numbers) if labels.has_nulls() else numbers
+
+
+def refuse_spellings(table: InputTable, column: str, one: str, other: str) -> None:
+    rows = (table.frame.get_column(column).cast(pl.String) == other).arg_true()
+    table.refuse(
+        rows[0] if len(rows) else 0,
+        column,
+        f"while {shown(one)} occurs too. If {shown(other)} means the same, spell them alike. If they differ, say so "
+        f"with --categorical {shown(column)}.",
+    )
+
+
+def code_labels(
+    table: InputTable, column: str, labels: pl.Series, notes: list[str], *, exact: bool
+) -> tuple[tuple[Label, ...], Ints]:
+    """Factorize. Unless `exact`, the spellings of one word become its commonest spelling."""
+    distinct, codes = factorize(labels)
+    spellings = distinct.to_list()
+    if exact or labels.dtype != pl.String or len(set(words := list(map(fold, spellings)))) == len(spellings):
+        return tuple(spellings), codes
+    counts = np.bincount(codes[codes != EMPTY])
+    commonest: dict[str, str] = {}
+    for index in np.argsort(-counts, kind="stable"):
+        spelling, usual = spellings[index], commonest.setdefault(words[index], spellings[index])
+        if usual != spelling:
+            if len(words[index]) <= _CODE_LENGTH:
+                refuse_spellings(table, column, usual, spelling)
+            merged = f"{shown(spelling)} is read as {shown(usual)}"
+    notes.append(f"In column {shown(column)}, spellings of one word count as one: {merged}.")
+    places = {spelling: place for place, spelling in enumerate(sorted(commonest.values()))}
+    return tuple(places), np.array([*(places[commonest[word]] for word in words), EMPTY])[codes]
+
+
+def _meaning(label: Label) -> object:
+    """Return one value for 5, 5.0 and "05", and one for True, 1 and "yes"."""
+    word = fold(str(label))
+    for pair in TRUTH_WORDS:
+        if word in pair and len(word) > 1:
+            return pair.index(word)
+    try:
+        number = Decimal(word.replace(",", ".").replace("_", " "))
+    except InvalidOperation:
+        return word
+    return number if number.is_finite() else word
+
+
+def match_labels(known: Sequence[Label], labels: pl.Series, *, unknown: int) -> Ints:
+    """Return each label's index in `known`: by its text, else by its folded text, else by its meaning."""
+    distinct, codes = factorize(labels)
+    asked = distinct.to_list()
+    found: dict[int, int] = {}
+    for key in (str, lambda label: fold(str(label)), _meaning):
+        if len(found) < len(asked):
+            keys = list(map(key, known))
+            counts = Counter(keys)
+            places = {word: place for place, word in enumerate(keys) if counts[word] == 1}
+            open_ones = ((index, key(label)) for index, label in enumerate(asked) if index not in found)
+            found |= {index: places[word] for index, word in open_ones if word in places}
+    return np.array([*(found.get(index, unknown) for index in range(len(asked))), EMPTY])[codes]
