@@ -15,7 +15,7 @@ EXACT_INTEGERS = 2**53
 GLANCE = 200  # The first cells rule most readings out, at no cost.
 
 _TRUTHS = {word: bool(truth) for pair in (*TRUTH_WORDS, ("0", "1")) for truth, word in enumerate(pair)}
-_PADDING = " \t\n\r\x00\x0b\x0c\xa0\u2007\u2009\u200b\u202f\u3000\ufeff"
+_PADDING = " \t\n\r\x00\u200b\ufeff"
 _WRITTEN_WITH = {
     ".": r"^[+-]?(\d+|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][+-]?\d+)?$",
     ",": r"^[+-]?(\d+|[1-9]\d{0,2}([. '’]\d{3})+)?(,\d*)?([eE][+-]?\d+)?$",
@@ -44,7 +44,7 @@ def refuse_any(bad: pl.Series, complaint: str) -> None:
 
 def stripped(text: pl.Expr) -> pl.Expr:
     """Remove padding. A cell of nothing else is empty."""
-    bare = text.str.strip_chars(_PADDING)
+    bare = text.str.strip_chars()
     return pl.when(bare != "").then(bare)
 
 
@@ -87,14 +87,19 @@ def _bare(text: pl.Series) -> pl.Series:
     return text.str.replace(r"^\((.+)\)$", "-$1").str.replace(r"^(.+)-$", "-$1")
 
 
+def _integers(text: pl.Series) -> pl.Series | None:
+    for part in (text.head(GLANCE), text):
+        if (integers := part.cast(pl.Int64, strict=False)).count() < part.count():
+            return None
+    return integers
+
+
 def numbers_in(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
     """Return the cells that are numbers, and leave the others empty. One decimal mark holds for the whole column."""
     if cells.dtype != pl.String:
         return cells.fill_nan(None) if cells.dtype.is_float() and cells.is_nan().any() else cells
-    if cells.head(GLANCE).cast(pl.Int64, strict=False).count() == cells.head(GLANCE).count():
-        integers = cells.cast(pl.Int64, strict=False)
-        if integers.count() == cells.count():
-            return integers
+    if (integers := _integers(cells)) is not None:
+        return integers
     plain = cells.cast(pl.Float64, strict=False)
     if plain.count() == cells.count() and marks_shown(cells.head(GLANCE))["."]:
         return plain.fill_nan(None)
@@ -144,6 +149,8 @@ def as_flags(cells: pl.Series) -> pl.Series:
         refuse_any((numbers != 0) & (numbers != 1), complaint)
         return numbers == 1
     text = cells.cast(pl.String)
+    if ((flags := text == "true") | (text == "false")).all():
+        return flags
     spellings = text.drop_nulls().unique(maintain_order=True).head(GLANCE)
     words = {spelling: re.sub(r"(?<=^[01])[.,]0+(e[+-]?0+)?$", "", fold(spelling)) for spelling in spellings}
     truths = {spelling: _TRUTHS[word] for spelling, word in words.items() if word in _TRUTHS}
@@ -162,18 +169,20 @@ def as_booleans(text: pl.Series, words: tuple[tuple[str, str], ...] = TRUTH_WORD
     return as_flags(text) if len(found) == 2 or found & {"true", "false"} else None
 
 
-def as_labels(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
+def as_labels(cells: pl.Series, decimal_mark: DecimalMark, *, read_commas: bool) -> pl.Series:
     """Return numbers or booleans if all cells are such and none loses its identity, as 007 would. Else return text."""
     if cells.dtype.is_temporal():
         cells = cells.cast(pl.String).str.replace(r"( 00:00:00)?(\.0+)?$", "")
     if cells.dtype != pl.String:
         return narrowed(numbers_in(cells, decimal_mark))
+    if (integers := _integers(cells)) is not None and (integers.cast(pl.String) == cells).all():
+        return integers
     if (truths := as_booleans(cells, TRUTH_WORDS[:1])) is not None:
         return truths
     for part in (cells.head(GLANCE), cells):
         spellings = part.drop_nulls().unique()
         spellings = spellings.filter(~is_missing(spellings))
-        if spellings.str.contains(r"^[+-]?0\d|[%\p{Sc}\p{L}--eE]").any():
+        if spellings.str.contains(r"^[+-]?0\d|-$|[%(\p{Sc}\p{L}--eE]" + ("" if read_commas else "|,")).any():
             return _composed(cells)
     try:
         numbers = narrowed(numbers_in(spellings, decimal_mark))

@@ -4,11 +4,16 @@ import csv
 import gzip
 import io
 import json
+import logging
 import re
 import zlib
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -16,12 +21,19 @@ import polars as pl
 from bellfit.base.arrays import Ints
 from bellfit.base.cells import fold
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.frames import column_names, column_of
+from bellfit.base.frames import check_width, column_names, frame_of
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 MAX_UNPACKED_BYTES = 2**32
 _HEADER_REACH = 100  # lines
 _SEPARATORS = ",;\t|"
+_NUMBER = re.compile(r"[-\d.]+")
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+# fastexcel warns of every empty column, and Python prints a warning that no handler takes.
+logging.getLogger("fastexcel").addHandler(logging.NullHandler())
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +42,7 @@ class Contents:
     lines: Ints | None = None  # each row's line in the file, or row in the sheet, from 1
     separator: str | None = None  # of delimited text, in which cells have no types
     sheet: str | None = None
+    is_padded: bool = True  # False where it is certain that no cell needs stripping
 
 
 def read_file(path: Path, header: Sequence[str], sheet: str | int | None) -> Contents:
@@ -43,9 +56,10 @@ def read_file(path: Path, header: Sequence[str], sheet: str | int | None) -> Con
             return Contents(pl.read_parquet(raw))
         if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _read_workbook(raw, path, header, sheet)
-        text = _decoded(raw, path)
+        text = _as_utf8(raw, path)
         del raw
-        return _read_json(text, path) if re.match(r'\s*(\[\s*)?\{\s*"', text) else _read_delimited(text, path, header)
+        is_json = re.match(rb'((#|//|```).*\n)*\s*(\[\s*)?\{\s*"', text)
+        return _read_json(text, path) if is_json else _read_delimited(text, path, header)
     except (OSError, EOFError, zlib.error, *_UNREADABLE) as error:
         reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
         raise InputError(
@@ -57,107 +71,140 @@ def _unpacked(file: io.BufferedReader, path: Path) -> bytes:
     unpacked = io.BytesIO()
     with gzip.open(file) as stream:
         while chunk := stream.read(2**24):
-            if unpacked.write(chunk) and unpacked.tell() > MAX_UNPACKED_BYTES:
+            unpacked.write(chunk)
+            if unpacked.tell() > MAX_UNPACKED_BYTES:
                 raise LimitError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save it as Parquet.")
     return unpacked.getvalue()
 
 
-def _decoded(raw: bytes, path: Path) -> str:
+def _as_utf8(raw: bytes, path: Path) -> bytes:
+    """Return the text as UTF-8 with plain line ends, and without the NULs that fixed-width exports leave."""
     import chardet
 
-    if not raw.strip():
+    if not raw or raw.isspace():
         raise InputError(f"{path} is empty. Export the table again.")
     encodings = ["utf-8", "utf-8-sig", "utf-16", "cp1252"]
-    encoding = chardet.detect(raw.replace(b"\0 ", b" "), max_bytes=len(raw), include_encodings=encodings)["encoding"]
+    encoding = chardet.detect(raw, max_bytes=len(raw), include_encodings=encodings)["encoding"]
     try:
-        return io.TextIOWrapper(io.BytesIO(raw), encoding or "utf-8").read().replace("\0", "")
+        text = raw.decode(encoding or "utf-8").encode()
     except UnicodeError as error:
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8 CSV.") from error
+    text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in text else text
+    return text.replace(b"\0", b"")
 
 
 def _find_header(rows: Iterable[Sequence[str]], header: Sequence[str]) -> tuple[int, int]:
-    """Return the first row that names the most of the header's columns, and how many. Failing that, pass titles over."""
+    """Return the first row that names the most of the header's columns, and how many it names.
+
+    If none names any, return the first row that is more than a title.
+    """
     wanted = {fold(name) for name in header}
-    cells = [{fold(cell.strip().strip('"')) for cell in row} - {""} for row in rows]
-    scores = [(len(wanted & row), len(row) > 0 and not wanted & row and min(len(row), 2)) for row in cells]
-    best = scores.index(max(scores))
-    return best, scores[best][0]
+    named = [[cell for written in row if (cell := written.strip().strip('"'))] for row in rows]
+    matches = [
+        len(wanted & {fold(cell) for cell in row if cell in wanted or not _NUMBER.fullmatch(cell)}) for row in named
+    ]
+    scores = matches if any(matches) else [min(len(row), 2) for row in named]
+    return scores.index(max(scores)), max(matches)
 
 
-def _read_delimited(text: str, path: Path, header: Sequence[str]) -> Contents:
-    import clevercsv
-
-    top = text[: 2**22].split("\n", _HEADER_REACH)[:_HEADER_REACH]
+def _read_delimited(text: bytes, path: Path, header: Sequence[str]) -> Contents:
+    top = [line.decode().removesuffix("\n") for line in islice(io.BytesIO(text), _HEADER_REACH)] or [""]
     skipped, _ = _find_header((re.split(f"[{_SEPARATORS}]", line) for line in top), header)
-    marks = [mark for mark in _SEPARATORS if mark in top[skipped]]
-    sample = "\n".join(line[:2000] for line in top[skipped : skipped + 10])
-    dialect = clevercsv.Sniffer().sniff(sample, delimiters=marks) if len(marks) > 1 else None
-    # One column has no separator, and its commas are decimal marks.
-    separator = (dialect and dialect.delimiter) or max(marks, key=top[skipped].count, default="\t")
-
-    body = io.StringIO(text[sum(len(line) + 1 for line in top[:skipped]) :])
-    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    separator = _find_separator(top[skipped:])
+    body = io.BytesIO(text)
+    reader = csv.reader(
+        (line.decode() for line in islice(body, skipped, None)), delimiter=separator, skipinitialspace=True
+    )
     try:
         written = next(reader, [])
-        names = column_names(written, str(path))
-        rest, first = body.read().rstrip("\n"), skipped + reader.line_num + 1
-        del body
-        if not names:
+        if not written:
             raise InputError(f"{path} is empty. Export the table again.")
-        lines = np.arange(first, first + rest.count("\n") + 1)
-        if '"' in rest or rest.count(separator) != (len(names) - 1) * len(lines):
-            rest, lines = _regular(rest, separator, written, first, path)
+        schema = dict.fromkeys(column_names(written, str(path)), pl.String)
+        above = skipped + reader.line_num
+        if rows := _count_regular_rows(text, body.tell(), separator, len(written)):
+            with suppress(pl.exceptions.ComputeError):  # A long row and a short one cancel out in the count.
+                frame = pl.read_csv(text, has_header=False, skip_lines=above, separator=separator, schema=schema)
+                if frame.height == rows:
+                    is_padded = not text.isascii() or any(mark in text for mark in (b" ", b"\t", b'"'))
+                    return Contents(frame, above + 1 + np.arange(rows), separator, is_padded=is_padded)
+        text, lines = _made_regular(reader, skipped, written, path)
     except csv.Error as error:
-        raise InputError(f"{path} is not a table: {error}. Look for a quotation mark that is never closed.") from error
-    schema = dict.fromkeys(names, pl.String)
-    if not rest:
-        return Contents(pl.DataFrame(schema=schema), lines[:0], separator)
-    frame = pl.read_csv((rest + "\n").encode(), has_header=False, separator=separator, schema=schema)
+        place = f"{path}, line {skipped + reader.line_num}"
+        raise InputError(f"{place}: {error}. Look above it for a quotation mark that is never closed.") from error
+    frame = pl.read_csv(text, has_header=False, schema=schema) if text else pl.DataFrame(schema=schema)
     return Contents(frame, lines, separator)
 
 
-def _regular(text: str, separator: str, header: list[str], first: int, path: Path) -> tuple[str, Ints]:
+def _find_separator(lines: list[str]) -> str:
+    """Return the separator of a header line. One column has none, and its commas are decimal marks."""
+    marks = [mark for mark in _SEPARATORS if mark in lines[0]]
+    if len(marks) > 1:
+        import clevercsv
+
+        dialect = clevercsv.Sniffer().sniff("\n".join(line[:2000] for line in lines[:10]), delimiters=marks)
+        if dialect and dialect.delimiter in marks:
+            return str(dialect.delimiter)
+    return max(marks, key=lines[0].count, default="\t")
+
+
+def _count_regular_rows(text: bytes, start: int, separator: str, width: int) -> int:
+    """Return the number of lines from `start`, or 0 unless they are of full width and strictly quoted."""
+    octets = np.frombuffer(text, dtype=np.uint8)
+    rows = int(np.count_nonzero(octets[start:] == ord("\n"))) + (not text.endswith(b"\n") and start < len(text))
+    if text.find(b'"', start) >= 0:
+        quotes, edges = start + np.flatnonzero(octets[start:] == ord('"')), list(f'"\n{separator}'.encode())
+        before, after = octets[quotes[::2] - 1], octets.take(quotes[1::2] + 1, mode="clip")
+        if len(quotes) % 2 or not (np.isin(before, edges).all() and np.isin(after, edges).all()):
+            return 0
+    return rows if np.count_nonzero(octets[start:] == ord(separator)) == (width - 1) * rows else 0
+
+
+def _made_regular(reader: "Reader", skipped: int, header: list[str], path: Path) -> tuple[bytes, Ints]:
     """Rewrite rows to one width and strict quoting, and number them. Polars names no line, and pads a short row."""
-    width, lines, regular = len(header), [], io.StringIO()
+    width, separator, lines, regular = len(header), reader.dialect.delimiter, [], io.StringIO()
     named = max((index + 1 for index, name in enumerate(header) if name.strip()), default=width)
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    writer = csv.writer(regular, delimiter=separator, lineterminator="\n")
-    line = first
+    writer = csv.writer(regular, lineterminator="\n")
+    end = skipped + reader.line_num
     for row in reader:
-        start, line = line, first + reader.line_num
+        line, end = end + 1, skipped + reader.line_num
+        if end > line and any("\n" in cell and cell.count(separator) >= width - 1 > 0 for cell in row):
+            raise InputError(f"{path}, line {line}: a quotation mark opens a cell that takes in whole rows. Close it.")
         if len(row) != width:
             if not "".join(row).strip() or (len(row) < named and row[0].startswith(("#", "```"))):
                 continue
             if len(row) < named or "".join(row[width:]).strip():
                 raise InputError(
-                    f"{path}, line {start}: the header has {width} cells and this row has {len(row)}. Complete or "
+                    f"{path}, line {line}: the header has {width} cells and this row has {len(row)}. Complete or "
                     f"remove the row, and put any cell that holds {separator!r} in quotation marks."
                 )
             row = (row + [""] * width)[:width]
-        if line > start + 1 and any(cell.count(separator) >= width > 1 and "\n" in cell for cell in row):
-            raise InputError(f"{path}, line {start}: a quotation mark opens a cell that takes in whole rows. Close it.")
         writer.writerow(row)
-        lines.append(start)
-    return regular.getvalue().removesuffix("\n"), np.array(lines, dtype=np.int64)
+        lines.append(line)
+    return regular.getvalue().encode(), np.array(lines, dtype=np.int64)
 
 
-def _read_json(text: str, path: Path) -> Contents:
-    """Read JSON Lines, or one array of records. Python's parser takes NaN, which Python also writes."""
-    is_array = text.lstrip().startswith("[")
-    numbered = [(1, text)] if is_array else [item for item in enumerate(text.split("\n"), 1) if item[1].strip()]
-    records = []
+def _read_json(text: bytes, path: Path) -> Contents:
+    """Read JSON Lines, or one array of records. Unlike Polars, Python takes NaN and names a faulty line."""
+    is_array = text.lstrip().startswith(b"[")
+    numbered = [(1, text)] if is_array else [item for item in enumerate(io.BytesIO(text), 1) if item[1].strip()]
+    columns: defaultdict[str, list[object]] = defaultdict(list)
+    rows = 0
     for line, document in numbered:
         try:
-            parsed = json.loads(document)
+            parsed = json.loads(document.rstrip().decode())
         except (ValueError, RecursionError) as error:
             line += getattr(error, "lineno", 1) - 1
             raise InputError(f"{path}, line {line} is not JSON. Write one whole object a line.") from error
-        records += parsed if is_array else [parsed]
-        if not all(isinstance(record, dict) for record in (parsed if is_array else [parsed])):
-            raise InputError(f"{path}, line {line} holds a value that is not an object. Write one object a row.")
-    keys = list(dict.fromkeys(key for record in records for key in record))
-    columns = zip(column_names(keys, str(path)), keys, strict=True)
-    frame = pl.DataFrame([column_of(name, [record.get(key) for record in records]) for name, key in columns])
+        for record in parsed if is_array else [parsed]:
+            if not isinstance(record, dict):
+                raise InputError(f"{path}, line {line} holds a value that is not an object. Write one object a row.")
+            for key, value in record.items():
+                if len(column := columns[key]) < rows:
+                    column += [None] * (rows - len(column))
+                    check_width(len(columns), str(path))
+                column.append(value)
+            rows += 1
+    frame = frame_of({key: column + [None] * (rows - len(column)) for key, column in columns.items()}, str(path))
     return Contents(frame, None if is_array else np.array([line for line, _ in numbered]))
 
 

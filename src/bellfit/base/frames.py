@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bellfit.base.cells import stripped
 from bellfit.base.errors import InputError, LimitError
 
 MAX_COLUMNS = 10_000
@@ -18,14 +17,14 @@ def column_names(written: Iterable[object], source: str) -> list[str]:
     """Return the names without padding, with a name for each column that has none."""
     names = [str(name).strip().strip("\ufeff") or f"{UNNAMED}{index}" for index, name in enumerate(written)]
     names = [name.encode(errors="replace").decode() for name in names]
-    _check_width(len(names), source)
+    check_width(len(names), source)
     for name, count in Counter(names).items():
         if count > 1:
             raise InputError(f'{source} has {count} columns named "{name}". Rename or remove all but one.')
     return names
 
 
-def _check_width(width: int, source: str) -> None:
+def check_width(width: int, source: str) -> None:
     if width > MAX_COLUMNS:
         raise LimitError(f"{source} has {width:,} columns, and the limit is {MAX_COLUMNS:,}. Keep those that matter.")
 
@@ -93,12 +92,11 @@ def frame_of(source: Any, name: str) -> pl.DataFrame:
 
 
 def plain_frame(frame: pl.DataFrame, source: str) -> pl.DataFrame:
-    """Return columns of only booleans, Int64, Float64, stripped text, categories and times, under tidy names."""
-    _check_width(frame.width, source)
+    """Return columns of only booleans, Int64, Float64, text, categories and times, under tidy names."""
+    check_width(frame.width, source)
     columns = [plain for column in frame for plain in _plain_columns(column, source)]
     names = column_names((column.name for column in columns), source)
-    frame = pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
-    return frame.with_columns(stripped(pl.col(pl.String)).name.keep())
+    return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
 
 
 def _plain_columns(column: pl.Series, source: str) -> list[pl.Series]:
@@ -108,7 +106,7 @@ def _plain_columns(column: pl.Series, source: str) -> list[pl.Series]:
         return _plain_columns(column.arr.to_list(), source)
     if isinstance(kind, pl.List) and column.list.len().drop_nulls().n_unique() == 1:
         width = column.list.len().drop_nulls()[0]
-        _check_width(width, source)
+        check_width(width, source)
         parts = {str(index): column.list.get(index, null_on_oob=True) for index in range(width)}
     elif isinstance(kind, pl.Struct):
         parts = column.struct.unnest().to_dict()

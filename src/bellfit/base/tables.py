@@ -119,7 +119,7 @@ class InputTable:
         """Return integers, floats or booleans where every cell is one, and else text. 007 stays text."""
 
         def parser(values: pl.Series) -> pl.Series:
-            labels = cells.as_labels(values, self.decimal_mark)
+            labels = cells.as_labels(values, self.decimal_mark, read_commas=self.separator not in (None, ","))
             if not allow_empty:
                 cells.refuse_any(labels.is_null(), "where a label is needed. Fill it in, or remove the row.")
             return labels
@@ -176,6 +176,8 @@ def read_table(source: Source, *, header: Sequence[str] = (), sheet: str | int |
         raise InputError(f"{name} is not a workbook, so it has no sheet {shown(sheet)}. Leave out --sheet.")
 
     frame, lines, unit = plain_frame(contents.frame, name), contents.lines, "row" if contents.sheet else "line"
+    if contents.is_padded and pl.String in frame.dtypes:
+        frame = frame.with_columns(cells.stripped(pl.col(pl.String)).name.keep())
     if lines is None:
         return InputTable(frame, name, lambda row: f"{name}, row {row + 1}")
     frame = pl.DataFrame([column for column in frame if column.count() or not column.name.startswith(UNNAMED)])

@@ -52,7 +52,7 @@ class LogReader:
         """Read the log, and keep these further columns out of the state."""
         from bellfit.logs.read import read_log
 
-        options = vars(self) | {"ignore": [*(self.ignore or ()), *ignore]}
+        options: dict[str, Any] = vars(self) | {"ignore": [*(self.ignore or ()), *ignore]}
         return read_log(options.pop("path"), **options)
 
 

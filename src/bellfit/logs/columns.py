@@ -21,6 +21,9 @@ MAX_MAGNITUDE = 1e100  # Sums of squares must stay finite.
 _RARE = 0.01  # the share of cells up to which words among numbers are strays
 _FEW_ROWS = 10  # too few to call a word rare
 _MOST_DOSES = 100  # An action with more fractional values is continuous.
+_MOST_SLOTS = 48  # So few times of day, or amounts with a unit, serve as categories.
+_DAY = 86_400_000_000  # microseconds
+_WITH_A_UNIT = r"^-?[\d.,]*\d( [\p{L}°/]+|[.,]\d+[\p{L}°/]+)$"
 _ZERO_PADDED_CODE = r"^0\d{2,}$"
 
 
@@ -51,29 +54,51 @@ def _refuse_strays(text: pl.Series, is_number: pl.Series, *, among_codes: bool) 
 
 
 def read_cells(table: InputTable, columns: tuple[str, ...], is_categorical: bool) -> Cells:
-    if is_categorical or table.frame.schema[columns[0]] in (pl.Categorical, pl.Enum):
-        return Cells(columns, table.labels(*columns, allow_empty=True), is_category=True)
-
-    def parser(values: pl.Series) -> Cells:
+    def parser(values: pl.Series) -> Cells | None:
         if (times := cells.readings_as_times(values)) and 2 * times[0].count() >= values.count():
-            return Cells(columns, values, is_time=True)
+            is_slot = times[0].is_between(0, _DAY).all() and values.n_unique() <= _MOST_SLOTS
+            return None if is_slot else Cells(columns, values, is_time=True)
         if values.dtype != pl.String:
             return Cells(columns, cells.as_numbers(values, table.decimal_mark))
         if (truths := cells.as_booleans(values)) is not None:
             words = tuple(values.filter(truths == truth).mode().min() for truth in (False, True))
             is_plain = None in words or cells.fold(str(words[1])) == "true"
             return Cells(columns, truths, words=None if is_plain else tuple(map(str, words)))
-        numbers = cells.numbers_in(values, table.decimal_mark)
-        if numbers.count() < values.count():
-            _refuse_strays(values, numbers.is_not_null(), among_codes=False)
-            is_category = (numbers.is_null() & ~cells.is_missing(values)).any()
-        else:
-            is_category = False
-        if is_category or (numbers.dtype == pl.Int64 and values.str.contains(_ZERO_PADDED_CODE).any()):
-            return Cells(columns, cells.as_labels(values, table.decimal_mark), is_category=True)
-        return Cells(columns, cells.as_numbers(numbers, table.decimal_mark))
+        numbers = _amounts(table, values)
+        return None if numbers is None else Cells(columns, cells.as_numbers(numbers, table.decimal_mark))
 
-    return table.parse(parser, *columns)
+    is_categorical = is_categorical or table.frame.schema[columns[0]] in (pl.Categorical, pl.Enum)
+    read = None if is_categorical else table.parse(parser, *columns)
+    return read or Cells(columns, table.labels(*columns, allow_empty=True), is_category=True)
+
+
+def _amounts(table: InputTable, text: pl.Series) -> pl.Series | None:
+    """Return the text as numbers, or None if it holds labels: words, codes such as 007, or pairs such as (1,2)."""
+    glance = text.drop_nulls().head(cells.GLANCE)
+    if glance.cast(pl.Float64, strict=False).has_nulls():
+        spellings = text.drop_nulls().unique()
+        spellings = spellings.filter(~cells.is_missing(spellings))
+        if len(spellings) > _MOST_SLOTS and spellings.str.contains(_WITH_A_UNIT).all():
+            complaint = "a number with a unit. Remove the units, or say that they are labels with --categorical."
+            cells.refuse_any(text.str.contains(_WITH_A_UNIT), complaint)
+        if spellings.len() and not spellings.str.contains(r"^\P{L}*\d(\P{L}|[eE])*$").any():
+            return None
+        if spellings.len() and spellings.str.contains(r"^\(?-?\d+,-?\d+\)?$").all() and _are_pairs(table, spellings):
+            return None
+    numbers = cells.numbers_in(text, table.decimal_mark)
+    if numbers.count() < text.count() and (numbers.is_null() & ~cells.is_missing(text)).any():
+        _refuse_strays(text, numbers.is_not_null(), among_codes=False)
+        return None
+    return None if numbers.dtype == pl.Int64 and text.str.contains(_ZERO_PADDED_CODE).any() else numbers
+
+
+def _are_pairs(table: InputTable, spellings: pl.Series) -> bool:
+    """Whether cells such as 1,2 are coordinates, as opposed to numbers with a decimal comma or a thousands comma."""
+    if spellings.str.starts_with("(").all():
+        return True
+    if spellings.str.contains(r",\d{3}$").all():
+        return False
+    return table.decimal_mark(",") != "," or cells.numbers_in(spellings, table.decimal_mark).n_unique() < len(spellings)
 
 
 def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -> tuple[StateColumn, Floats]:
@@ -125,7 +150,7 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
         cause = f"the limit is {MAX_ACTIONS:,} actions" if count > MAX_ACTIONS else "most are hardly ever repeated"
         raise LimitError(
             f"{table.name}: the action column {shown(column)} has {count:,} distinct values in {table.rows:,} rows, "
-            f"and {cause}. If it is a continuous amount, round it to a few levels, or name another column with --action."
+            f"and {cause}. If it is a continuous amount, round it to a few levels, or name another --action."
             + ("" if count > MAX_ACTIONS else f" If each value is a choice, say so with --categorical {shown(column)}.")
         )
     actions, codes = code_labels(table, column, labels, notes, exact=is_exact)

@@ -76,9 +76,7 @@ def read_clock(order: Order, roles: Roles, horizon: int, notes: list[str]) -> Cl
         elif len(stages) <= horizon and is_unbroken:
             count, steps = stage, stages
         if roles.episode is not None and (late := np.count_nonzero(count[order.starts])):
-            notes.append(
-                f"{late:,} episodes begin after step {stages[0]}, so fewer than {horizon} steps remain to them."
-            )
+            notes.append(f"{late:,} episodes begin after step {stages[0]}, so they have under {horizon} steps.")
     if roles.episode is None and horizon > 1 and steps is None:
         raise InputError(
             f"With --horizon {horizon} each row needs its step. Name the episodes with --episode, or name with --step "
@@ -88,22 +86,21 @@ def read_clock(order: Order, roles: Roles, horizon: int, notes: list[str]) -> Cl
         raise InputError(
             f"{order.table.place(order.row(beyond.argmax()))}: this is row {horizon + 1} of its episode, but the "
             f"horizon is {horizon}. Give --horizon {count.max() + 1}, or remove the rows past the horizon."
+            + (" If each row is a decision of its own, name the episode column with --group." if horizon == 1 else "")
         )
     return Clock(count, None if steps is None else tuple(steps.tolist()))
 
 
 def read_ends(order: Order, roles: Roles, ends: str | None, at_horizon: Bools | None, stops: Bools) -> Bools:
     """Return where the process terminated. `stops` marks the rows after which the record shows no further decision."""
-    table, flags = order.table, {}
+    table, flags = order.table, dict[str | None, Bools]()
     for column in filter(None, (roles.terminated, roles.truncated, roles.done)):
         flags[column] = order(table.flags(column))
         mend = "Remove them, or give them an episode of their own."
         mend += f" If {shown(column)} does not mark the end, use --state or --ignore." if column == roles.done else ""
         order.refuse_any(flags[column] & ~order.is_last, column, f"but the episode has rows after this end. {mend}")
     nowhere = np.zeros(len(stops), dtype=bool)
-    terminated, truncated, done = (
-        flags.get(name or "", nowhere) for name in (roles.terminated, roles.truncated, roles.done)
-    )
+    terminated, truncated, done = (flags.get(name, nowhere) for name in (roles.terminated, roles.truncated, roles.done))
     terminated = terminated if at_horizon is None else terminated | at_horizon
     if roles.done and roles.truncated:
         return terminated | (done & ~truncated)
@@ -115,9 +112,7 @@ def read_ends(order: Order, roles: Roles, ends: str | None, at_horizon: Bools | 
         elif roles.truncated:
             doubt = f"the episode stops with no {shown(roles.truncated)} flag, and there is no column terminated"
         else:
-            doubt = (
-                "the episode stops" + ("" if at_horizon is None else " before the horizon") + ", and no flag says why"
-            )
+            doubt = f"the episode stops{'' if at_horizon is None else ' before the horizon'}, and no flag says why"
         raise InputError(
             f"{table.place(order.row(undecided.argmax()))}: {doubt}. Give --ends terminated if the process really "
             "ended and earns nothing more, or --ends truncated if only the record stops."

@@ -60,11 +60,11 @@ def hash_labels(labels: pl.Series) -> Ints:
     if labels.dtype == pl.String:
         distinct, codes = factorize(labels)
         hashes = _hash_text(distinct.str.normalize("NFKC").str.to_lowercase())
-        integers, numbers = (distinct.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
+        integers, fractions = (distinct.cast(kind, strict=False) for kind in (pl.Int64, pl.Float64))
         is_integer = (integers.cast(pl.String) == distinct).fill_null(False).to_numpy()
         is_fraction = distinct.str.contains(r"^-?\d+\.\d+$").to_numpy()
         hashes[is_integer] = hash_labels(integers.filter(is_integer))
-        hashes[is_fraction] = hash_labels(numbers.filter(is_fraction))
+        hashes[is_fraction] = hash_labels(fractions.filter(is_fraction))
         return np.append(hashes, np.uint64(0))[codes]
     numbers = labels.cast(pl.Float64).to_numpy()
     hashes = hash_numbers(numbers)

@@ -76,6 +76,10 @@ def _meaning(label: Label) -> object:
 
 def match_labels(known: Sequence[Label], labels: pl.Series, *, unknown: int) -> Ints:
     """Return each label's index in `known`: by its text, else by its folded text, else by its meaning."""
+    if labels.dtype == pl.String and all(isinstance(label, str) for label in known):
+        exact = labels.cast(pl.Enum(pl.Series(known, dtype=pl.String)), strict=False)
+        if exact.count() == labels.count():
+            return exact.to_physical().cast(pl.Int64).fill_null(EMPTY).to_numpy(writable=True)
     distinct, codes = factorize(labels)
     asked = distinct.to_list()
     found: dict[int, int] = {}

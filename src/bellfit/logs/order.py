@@ -102,9 +102,7 @@ def read_steps(table: InputTable, column: str) -> tuple[list[NDArray[Any]], bool
         times = cells.readings_as_times(values)
         is_number = not times or 2 * times[0].count() < len(values)
         readings = [cells.narrowed(cells.numbers_in(values, table.decimal_mark))] if is_number else times
-        complaint = (
-            "which is not a number or a date like the other steps. Correct it, or remove the row if it is no data."
-        )
+        complaint = "which is not a number or a date like the other steps. Correct it, or remove its row."
         cells.refuse_any(~readings[0].cast(pl.Float64).is_finite().fill_null(False), complaint)
         kind = pl.Float64 if readings[0].dtype.is_float() else pl.Int64
         return [reading.cast(kind).to_numpy() for reading in readings if not reading.has_nulls()], is_number

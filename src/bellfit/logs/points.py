@@ -15,7 +15,7 @@ from bellfit.logs.labels import Label
 from bellfit.logs.order import Order
 from bellfit.logs.roles import NEXT, Roles, is_flag
 from bellfit.logs.schema import ALLOWED, Schema, StateColumn
-from bellfit.logs.traps import TIMESTAMP, refuse_backward_time, why_not_state
+from bellfit.logs.traps import TIMESTAMP, is_named_as_id, refuse_backward_time, why_not_state
 
 MAX_STATE_COLUMNS = 2_000
 
@@ -79,7 +79,7 @@ def _choose_columns(
     chosen = []
     for name in names:
         twin = (roles.following[name],) if use_next and name in roles.following else ()
-        read = read_cells(table, (name, *twin), name in roles.categorical)
+        read = read_cells(table, (name, *twin), name in roles.categorical or is_named_as_id(name))
         is_asked_for = roles.state is not None or name in roles.categorical
         reason = None if is_asked_for else why_not_state(read, order, is_alone=len(names) == 1)
         if reason is None:
@@ -145,7 +145,7 @@ def allowed_at_points(
     # A next state allows what its own columns say, or else what a row with the same state does.
     ahead = np.ones((len(parents), len(schema.actions)), dtype=bool)
     if parents.size:
-        keys = np.zeros(len(states), dtype=np.uint64)
+        keys: Ints = np.zeros(len(states), dtype=np.uint64)
         for values in states.T:
             keys = mix(keys + hash_numbers(values))
         distinct, state = np.unique(keys, return_inverse=True)
@@ -161,9 +161,7 @@ def allowed_at_points(
     allowed = np.vstack([allowed, ahead])
     if (stuck := np.flatnonzero(~allowed.any(axis=1))).size:
         row = order.row(np.append(np.arange(table.rows), parents)[stuck[0]])
-        raise InputError(
-            f"{table.place(row)}: every action is ruled out. Allow one, or mark the episode as terminated."
-        )
+        raise InputError(f"{table.place(row)}: every action is ruled out. Allow one, or mark the row as terminated.")
     return None if allowed.all() else allowed
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.cells import fold
+from bellfit.base.cells import fold, narrowed
 from bellfit.base.errors import InputError
 from bellfit.base.frames import UNNAMED
 from bellfit.base.tables import InputTable, Source, read_table, shown
@@ -94,7 +94,6 @@ def read_log(
     next_point[is_terminated] = ENDED
     next_point[parents] = table.rows + np.arange(len(parents))
     points = states.at_points(order, parents)
-    transitions = slice(None) if is_transition.all() else is_transition
     log = Log(
         schema=states.schema,
         horizon=horizon,
@@ -102,13 +101,13 @@ def read_log(
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
-        taken=np.append(taken, np.full(len(parents), EMPTY)) if parents.size else taken,
-        point_episode=np.append(order.episode, order.episode[parents]) if parents.size else order.episode,
+        taken=np.append(taken, np.full(len(parents), EMPTY)),
+        point_episode=np.append(order.episode, order.episode[parents]),
         extras=extras_at_points(order, roles, states.schema, parents),
         point=np.flatnonzero(is_transition),
-        next_point=next_point[transitions],
-        reward=rewards[transitions],
-        propensity=None if propensities is None else propensities[transitions],
+        next_point=next_point[is_transition],
+        reward=rewards[is_transition],
+        propensity=None if propensities is None else propensities[is_transition],
         starts=order.starts,
         group=read_groups(order, roles),
         fingerprints=prints,
@@ -119,16 +118,7 @@ def read_log(
         notes.append("The log is a single episode, so it cannot show how episodes differ.")
     if len(actions) == 1:
         notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
-    return replace(_own_arrays(log), notes=tuple(notes))
-
-
-def _own_arrays(log: Log) -> Log:
-    """Copy the arrays that are read-only views of the table: a kernel would compile again for them."""
-    views = {name: value for name, value in vars(log).items() if name in Log.__annotations__}
-    copies = {
-        name: view.copy() for name, view in views.items() if isinstance(view, np.ndarray) and not view.flags.writeable
-    }
-    return replace(log, **copies)  # type: ignore[arg-type]
+    return replace(log, notes=tuple(notes))
 
 
 def _with_episodes_in_places(table: InputTable, roles: Roles) -> InputTable:
@@ -136,7 +126,11 @@ def _with_episodes_in_places(table: InputTable, roles: Roles) -> InputTable:
 
     def place(row: int) -> str:
         columns = {"episode": roles.episode, "step": roles.step}
-        cells = {role: table.frame.get_column(column)[row] for role, column in columns.items() if column}
+        cells = {
+            role: narrowed(table.frame.get_column(column).slice(row, 1))[0]
+            for role, column in columns.items()
+            if column
+        }
         words = ", ".join(f"{role} {shown(cell)[1:-1]}" for role, cell in cells.items() if cell is not None)
         return f"{table.place(row)} ({words})" if words else table.place(row)
 

@@ -13,6 +13,7 @@ Names = str | Iterable[str] | None
 NEXT = "next_"
 TARGET = "target_"
 
+_OPTIONAL = ("episode", "step", "terminated", "truncated", "propensity")
 _END_FLAGS = ("done", "dones", "is_done", "terminal", "terminals", "is_terminal")
 _LIKE_A_ROLE = {
     "propensity": (
@@ -55,15 +56,10 @@ class Roles:
         return {self.action, self.reward, self.terminated, self.truncated, self.propensity, self.done}
 
 
-def split_names(names: Names) -> list[str]:
-    items = [names] if isinstance(names, str) else list(names or ())
-    return [name for item in map(str, items) for name in item.split(",") if name.strip()]
-
-
 def _columns(table: InputTable, names: Names, option: str) -> tuple[str, ...]:
     """Find the named columns. A comma parts two names, unless a column's own name holds it."""
     items = [names] if isinstance(names, str) else list(map(str, names or ()))
-    wanted = [name for item in items for name in ([item] if table.find(item) else split_names(item))]
+    wanted = [name for item in items for name in ([item] if table.find(item) else item.split(",")) if name.strip()]
     return tuple(dict.fromkeys(table.require(name, f"Correct the name given to --{option}.") for name in wanted))
 
 
@@ -90,7 +86,7 @@ def assign_roles(
     for role in ("action", "reward"):
         if role not in found:
             found[role] = table.require(role, f"Name the column that holds the {role} with --{role}.")
-    for role in ("episode", "step", "terminated", "truncated", "propensity"):
+    for role in _OPTIONAL:
         if role not in found and (column := table.find(role)) and column not in (*ignored, *found.values()):
             found[role] = column
     for role, column in found.items():
@@ -100,21 +96,26 @@ def assign_roles(
 
     rest = [column for column in table.frame.columns if column not in (*found.values(), *ignored, *(chosen or ()))]
     flags = [column for column in rest if cells.fold(column) in _END_FLAGS and is_flag(table, column)]
+    if "terminated" in found:  # Then such a column is a second end flag only if it is true at every termination.
+        flags = [column for column in flags if table.flags(column)[table.flags(found["terminated"])].all()]
+        notes += [
+            f"Column {shown(column)} is not used, since {shown(found['terminated'])} marks the ends."
+            for column in flags
+        ]
     twins = ((table.find(name), twin) for name, twin in table.prefixed(NEXT).items() if twin not in (chosen or ()))
     following = {column: twin for column, twin in twins if column and twin not in found.values()}
     barred = {*flags, *following.values(), *table.prefixed(TARGET).values(), *table.prefixed(NEXT + TARGET).values()}
-    for role in named.keys() - {"group"}:
-        names = (role, *_LIKE_A_ROLE.get(role, ()))
-        alike = [column for column in rest if cells.fold(column) in names]
+    for role in ("action", "reward", *_OPTIONAL):
+        alike = [column for column in rest if cells.fold(column) in (role, *_LIKE_A_ROLE.get(role, ()))]
+        alike = [column for column in alike if role not in ("terminated", "truncated") or is_flag(table, column)]
         barred.update(alike)
         if alike and chosen is None:
             notes.append(f"{listed(alike)} is not used. If it holds the {role}, name it with --{role}.")
-    notes.sort()
 
     roles = Roles(
         action=found["action"],
         reward=found["reward"],
-        **{role: found.get(role) for role in ("episode", "step", "terminated", "truncated", "propensity", "group")},
+        **{role: found.get(role) for role in (*_OPTIONAL, "group")},
         done=flags[0] if flags and "terminated" not in found else None,
         state=chosen,
         candidates=tuple(column for column in rest if column not in barred),

@@ -80,10 +80,10 @@ class Schema:
     def encode(self, source: Source) -> Floats:
         """Return raw rows as states, (rows, columns). Empty is NaN, and a new category is len(categories)."""
         table = read_table(source, header=self.header)
-        states = np.empty((len(self.columns), table.rows))
+        states = np.empty((table.rows, len(self.columns)))
         for index, column in enumerate(self.columns):
-            states[index] = self._read_clock(table, column) if index == self.clock else column.encode(table)
-        return np.ascontiguousarray(states.T)
+            states[:, index] = self._read_clock(table, column) if index == self.clock else column.encode(table)
+        return states
 
     def _read_clock(self, table: InputTable, clock: StateColumn) -> Floats | Ints:
         if self.counted_by and table.find(clock.name) is None:

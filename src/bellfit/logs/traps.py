@@ -22,7 +22,7 @@ _ENOUGH = 30  # With fewer rows or episodes, a pattern may be chance.
 _FEW_KINDS = 12  # A column such as store_id with so few values describes, and does not identify.
 _SAMPLE = 4_000
 _INDEX_NAME = r"index|idx|level_0|index_level_\d+|row(_?(number|num|no|nr|index|id|names?))?|column_?1|"
-_ID_WORDS = {"id", "uuid", "guid", "uid", "identifier", "serial"}
+_ID_WORD = r"(user|customer|client|patient|subject|session|order|account|record|event)?id|[gu]?uid|identifier|serial"
 _TIME_WORDS = {"time", "ts", "date", "datetime", "epoch", "unix", "at", "created", "updated"}
 _CALENDARS = [(3e4, 6e4), (1.9e7, 2.2e7)]  # a spreadsheet's day number, and 20250403
 _UNIX_TIMES = [(6e8 * unit, 2.5e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]  # from 1989 to 2049
@@ -30,6 +30,11 @@ _UNIX_TIMES = [(6e8 * unit, 2.5e9 * unit) for unit in (1, 1e3, 1e6, 1e9)]  # fro
 
 def _words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def is_named_as_id(name: str) -> bool:
+    words = _words(name)
+    return "state" not in words and any(re.fullmatch(_ID_WORD, word) for word in words[:1] + words[-1:])
 
 
 def _lies_in(numbers: pl.Series, ranges: Sequence[tuple[float, float]]) -> bool:
@@ -53,6 +58,8 @@ def _is_timestamp(read: Cells, values: pl.Series, order: Order) -> bool:
 
 def _counts_up(values: pl.Series) -> bool:
     """Whether the values are consecutive integers, each once, in any order."""
+    if not values.dtype.is_numeric() or values.head(cells.GLANCE).is_duplicated().any():
+        return False
     integers = cells.narrowed(values)
     if integers.dtype != pl.Int64 or integers.has_nulls():
         return False
@@ -64,17 +71,16 @@ def _is_index(name: str, values: pl.Series, order: Order, is_alone: bool) -> boo
     if name.startswith(UNNAMED) or words == "index_level_0":
         return True
     if re.fullmatch(_INDEX_NAME, words) and cells.narrowed(values).dtype == pl.Int64:
-        return values.n_unique() == len(values) and not is_alone
+        counts_rows = np.ptp(order(values.to_numpy()) - order.position) == 0
+        return not is_alone and (values.n_unique() == len(values) or bool(counts_rows))
     return len(values) >= _ENOUGH and len(order.starts) > 1 and not is_alone and _counts_up(values)
 
 
 def _is_identifier(read: Cells, values: pl.Series, order: Order, is_alone: bool) -> bool:
-    words = _words(read.columns[0])
-    is_named = bool(_ID_WORDS.intersection(words[:1] + words[-1:]))
-    is_text = values.dtype == pl.String
-    if "state" in words or (is_alone and not is_named):
+    is_named, is_text = is_named_as_id(read.columns[0]), values.dtype == pl.String
+    if "state" in _words(read.columns[0]) or (is_alone and not is_named):
         return False
-    firsts = values.gather(order(np.arange(len(values)))[order.starts] if order.rows is not None else order.starts)
+    firsts = values.gather(order.starts if order.rows is None else order.rows[order.starts])
     if not (is_named or is_text or (len(firsts) >= _ENOUGH and _counts_up(firsts))):
         return False
     in_order = values if order.rows is None else values.gather(order.rows)
@@ -111,27 +117,35 @@ def refuse_backward_time(read: Cells, order: Order) -> None:
 
 
 def refuse_leaks(log: Log, roles: Roles, source: str) -> None:
-    """Refuse a state column that holds the row's own action or reward. A lone state column is taken at its word."""
+    """Refuse a state column that holds the row's action, reward or next state. A lone column is taken at its word."""
     columns = [index for index in range(len(log.schema.columns)) if index != log.schema.clock]
     if log.transitions < _ENOUGH or len(columns) < 2:
         return
     sample = np.unique(np.linspace(0, log.transitions - 1, _SAMPLE).astype(np.int64))
     states, action = log.states[log.point[sample]], log.taken[log.point[sample]]
+    goes_on = log.next_point[sample] != ENDED
     is_forced = log.propensity is not None and bool((log.propensity == 1).all())
     for index in columns:
         column = log.schema.columns[index]
         is_named = cells.fold(roles.action) in _words(column.name)
-        if not is_forced and _recodes(states[:, index], action, is_named):
-            if _recodes(log.states[log.point, index], log.action, is_named):
-                _refuse(source, column.name, f"is a copy of the action in {shown(roles.action)}, or a recoding")
+        if _recodes(states[:, index], action, is_named) and _recodes(
+            log.states[log.point, index], log.action, is_named
+        ):
+            if not is_forced:
+                _refuse(source, column.name, f"is a copy or a recoding of the action in {shown(roles.action)}")
         elif column.categories is None and (leak := _reward_leak(log, index, sample, roles)):
             _refuse(source, column.name, f"{leak} the reward in {shown(roles.reward)}")
+        if "next" in _words(column.name) and goes_on.sum() >= _ENOUGH and np.ptp(states[goes_on, index]) > 0:
+            ahead = log.states[log.next_point[sample][goes_on]]
+            for other in np.flatnonzero((ahead == states[goes_on, index, None]).all(axis=0)):
+                if other != index:
+                    _refuse(source, column.name, f"holds the next row's {shown(log.schema.columns[other].name)}")
 
 
 def _refuse(source: str, column: str, leak: str) -> None:
     raise InputError(
         f"{source}: column {shown(column)} {leak}, so it seems to leak what is not known before the action. Leave it "
-        f"out with --ignore {shown(column)}. If it is known beforehand, list it with the other state columns in --state."
+        f"out with --ignore {shown(column)}. If it is known beforehand, list all the state columns in --state."
     )
 
 
