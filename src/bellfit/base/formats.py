@@ -122,7 +122,7 @@ def _read_delimited(text: bytes, path: Path, header: Sequence[str]) -> Contents:
         schema = dict.fromkeys(column_names(written, str(path)), pl.String)
         above = skipped + reader.line_num
         if rows := _count_regular_rows(text, body.tell(), separator, len(written)):
-            with suppress(pl.exceptions.ComputeError):  # A long row and a short one cancel out in the count.
+            with suppress(pl.exceptions.PolarsError):  # A long row and a short one cancel out in the count.
                 frame = pl.read_csv(text, has_header=False, skip_lines=above, separator=separator, schema=schema)
                 if frame.height == rows:
                     is_padded = not text.isascii() or any(mark in text for mark in (b" ", b"\t", b'"'))

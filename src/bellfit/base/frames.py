@@ -1,5 +1,6 @@
 """From tables in memory to a Polars frame of a few plain types."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -17,6 +18,8 @@ def column_names(written: Iterable[object], source: str) -> list[str]:
     """Return the names without padding, with a name for each column that has none."""
     names = [str(name).strip().strip("\ufeff") or f"{UNNAMED}{index}" for index, name in enumerate(written)]
     names = [name.encode(errors="replace").decode() for name in names]
+    # Polars takes * and ^...$ for patterns. Padding stops that, and looking a column up ignores it.
+    names = [f"{name} " if re.fullmatch(r"(?s)\*|\^.*\$", name) else name for name in names]
     check_width(len(names), source)
     for name, count in Counter(names).items():
         if count > 1:
@@ -93,8 +96,8 @@ def frame_of(source: Any, name: str) -> pl.DataFrame:
 
 def plain_frame(frame: pl.DataFrame, source: str) -> pl.DataFrame:
     """Return columns of only booleans, Int64, Float64, text, categories and times, under tidy names."""
-    check_width(frame.width, source)
-    columns = [plain for column in frame for plain in _plain_columns(column, source)]
+    named = map(pl.Series.alias, frame, column_names(frame.columns, source))
+    columns = [plain for column in named for plain in _plain_columns(column, source)]
     names = column_names((column.name for column in columns), source)
     return pl.DataFrame([column.alias(name) for column, name in zip(columns, names, strict=True)])
 

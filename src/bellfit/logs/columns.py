@@ -101,10 +101,11 @@ def _are_pairs(table: InputTable, spellings: pl.Series) -> bool:
     return table.decimal_mark(",") != "," or cells.numbers_in(spellings, table.decimal_mark).n_unique() < len(spellings)
 
 
-def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -> tuple[StateColumn, Floats]:
+def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -> tuple[StateColumn, pl.Series]:
+    """Return the column's description and its cells as numbers, which share the table's memory where they can."""
     name = read.columns[0]
     if read.is_time:
-        return StateColumn(name, kind="time"), seconds(table, *read.columns)
+        return StateColumn(name, kind="time"), pl.Series(seconds(table, *read.columns))
     if read.is_category:
         if len(read.values) > MAX_CATEGORIES and (count := read.values.drop_nulls().n_unique()) > MAX_CATEGORIES:
             raise LimitError(
@@ -112,13 +113,13 @@ def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -
                 "Merge the rare ones, or leave it out with --ignore."
             )
         categories, codes = code_labels(table, name, read.values, notes, exact=name in roles.categorical)
-        return StateColumn(name, categories), np.where(codes == EMPTY, np.nan, codes)
-    numbers = read.values.cast(pl.Float64).to_numpy()
-    for column, part in zip(read.columns, np.split(numbers, len(read.columns)), strict=True):
-        refuse_huge(table, column, part)
+        return StateColumn(name, categories), cells.blanked(pl.Series(codes), pl.Series(codes == EMPTY))
     if read.values.dtype == pl.Boolean:
-        return StateColumn(name, kind="boolean", words=read.words), numbers
-    return StateColumn(name, kind="integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"), numbers
+        return StateColumn(name, kind="boolean", words=read.words), read.values
+    if read.values.dtype.is_float():
+        for index, column in enumerate(read.columns):
+            refuse_huge(table, column, read.values.slice(index * table.rows, table.rows).to_numpy())
+    return StateColumn(name, kind="integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"), read.values
 
 
 def refuse_huge(table: InputTable, column: str, numbers: Floats) -> None:

@@ -26,8 +26,9 @@ def factorize(labels: pl.Series) -> tuple[pl.Series, Ints]:
         codes = labels.cast(pl.Enum(distinct)).to_physical()
     else:
         codes = distinct.search_sorted(labels)
-    numbers = codes.cast(pl.Int64).fill_null(EMPTY).to_numpy()
-    return distinct, np.where(labels.is_null().to_numpy(), EMPTY, numbers) if labels.has_nulls() else numbers
+    numbers = codes.fill_null(0).to_numpy().astype(np.int64)
+    numbers[labels.is_null().to_numpy()] = EMPTY
+    return distinct, numbers
 
 
 def refuse_spellings(table: InputTable, column: str, one: str, other: str) -> None:

@@ -20,14 +20,17 @@ from bellfit.logs.traps import TIMESTAMP, is_named_as_id, refuse_backward_time, 
 MAX_STATE_COLUMNS = 2_000
 
 _NO_STATE = StateColumn("(no state)", kind="constant")
-_BLOCK = 2**14  # rows, few enough to stay in the processor's cache
+
+
+def _floats(values: pl.Series) -> Floats:
+    return values.cast(pl.Float64).to_numpy()
 
 
 @dataclass(frozen=True, eq=False)
 class States:
     schema: Schema
-    now: list[Floats]  # a state column each, in file order
-    following: list[Floats]  # the same from the `next_` columns, or none
+    now: list[pl.Series]  # a state column each, in file order
+    following: list[pl.Series]  # the same from the `next_` columns, or none
     shows_next: Bools  # where a row's `next_` cells hold a state, in the order of (episode, step)
     clock: Ints | None
 
@@ -39,7 +42,7 @@ class States:
         """Return where the `next_` cells hold the state of the episode's next row."""
         same = ~order.is_last
         for now, following in zip(self.now, self.following, strict=False):
-            row, cell = np.roll(order(now), -1), order(following)
+            row, cell = np.roll(order(_floats(now)), -1), order(_floats(following))
             same &= (row == cell) | (np.isnan(row) & np.isnan(cell))
         return same
 
@@ -47,12 +50,10 @@ class States:
         """Return the rows' states, and after them the next states of the rows in `parents`."""
         size = len(order.episode)
         points = np.empty((size + len(parents), len(self.schema.columns)))
-        for start in range(0, size, _BLOCK):
-            block = slice(start, min(start + _BLOCK, size))
-            for index, values in enumerate(self.now):
-                points[block, index] = values[block if order.rows is None else order.rows[block]]
+        for index, values in enumerate(self.now):
+            points[:size, index] = order(_floats(values))
         for index, values in enumerate(self.following):
-            points[size:, index] = order(values)[parents]
+            points[size:, index] = order(_floats(values))[parents]
         if self.clock is not None:
             points[:size, -1], points[size:, -1] = self.clock, self.clock[parents] + 1
         return points
@@ -113,8 +114,12 @@ def read_states(
 
     shows_next = np.zeros(size, dtype=bool)
     for values in following:
-        shows_next |= ~np.isnan(values)
-    if following and not shows_next.all() and np.logical_and.reduce([np.isnan(values) for values in now]).any():
+        shows_next |= ~np.isnan(_floats(values))
+    if (
+        following
+        and not shows_next.all()
+        and np.logical_and.reduce([np.isnan(_floats(values)) for values in now]).any()
+    ):
         shows_next[:] = True  # In this log a state may be wholly empty.
 
     if clock is not None:
@@ -126,7 +131,7 @@ def read_states(
         return States(schema, now, following, order(shows_next), clock.count)
     if not columns:
         notes.append("The log has no state column, so all rows count as one state.")
-        columns, now = [_NO_STATE], [np.zeros(size)]
+        columns, now = [_NO_STATE], [pl.zeros(size, eager=True)]
     return States(Schema(tuple(columns), actions), now, following, order(shows_next), None)
 
 
@@ -168,7 +173,7 @@ def allowed_at_points(
 def extras_at_points(order: Order, roles: Roles, schema: Schema, parents: Ints) -> pl.DataFrame:
     table = order.table
     taken_up = {*roles.used, *schema.header, *roles.following.values(), *schema.allowed_columns(table).values()}
-    rows = pl.Series(order(np.arange(table.rows)) if order.rows is not None or parents.size else [], dtype=pl.UInt32)
+    rows = pl.int_range(table.rows, dtype=pl.UInt32, eager=True) if order.rows is None else pl.Series(order.rows)
     columns = []
     for name in table.frame.columns:
         if name in roles.ignored or name not in taken_up:
@@ -177,5 +182,5 @@ def extras_at_points(order: Order, roles: Roles, schema: Schema, parents: Ints) 
                 table.labels(name, *twin, allow_empty=True) if twin or table.separator else table.frame.get_column(name)
             )
             ahead = rows.gather(parents) + table.rows if twin else rows.clear(len(parents))
-            columns.append(values.gather(pl.concat([rows, ahead])) if len(rows) else values)
+            columns.append(values.gather(pl.concat([rows, ahead])))
     return pl.DataFrame(columns)

@@ -93,6 +93,7 @@ def read_log(
     next_point = np.arange(1, table.rows + 1)
     next_point[is_terminated] = ENDED
     next_point[parents] = table.rows + np.arange(len(parents))
+    next_point, rewards = next_point[is_transition], rewards[is_transition]
     points = states.at_points(order, parents)
     log = Log(
         schema=states.schema,
@@ -101,12 +102,12 @@ def read_log(
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
-        taken=np.append(taken, np.full(len(parents), EMPTY)),
-        point_episode=np.append(order.episode, order.episode[parents]),
+        taken=_extended(taken, np.full(len(parents), EMPTY)),
+        point_episode=_extended(order.episode, order.episode[parents]),
         extras=extras_at_points(order, roles, states.schema, parents),
         point=np.flatnonzero(is_transition),
-        next_point=next_point[is_transition],
-        reward=rewards[is_transition],
+        next_point=next_point,
+        reward=rewards,
         propensity=None if propensities is None else propensities[is_transition],
         starts=order.starts,
         group=read_groups(order, roles),
@@ -119,6 +120,11 @@ def read_log(
     if len(actions) == 1:
         notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
     return replace(log, notes=tuple(notes))
+
+
+def _extended(at_rows: Ints, beyond: Ints) -> Ints:
+    """Return a value for each point, without copying where the points are the rows."""
+    return np.append(at_rows, beyond) if beyond.size else at_rows
 
 
 def _with_episodes_in_places(table: InputTable, roles: Roles) -> InputTable:

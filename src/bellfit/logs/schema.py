@@ -79,6 +79,8 @@ class Schema:
 
     def encode(self, source: Source) -> Floats:
         """Return raw rows as states, (rows, columns). Empty is NaN, and a new category is len(categories)."""
+        if self.header and hasattr(source, "shape") and set(self.header) <= set(getattr(source, "columns", ())):
+            source = source[self.header]  # Converting a frame's other columns would take most of the time.
         table = read_table(source, header=self.header)
         states = np.empty((table.rows, len(self.columns)))
         for index, column in enumerate(self.columns):
