@@ -1,0 +1,1 @@
+"""Hard constructions and benchmark worlds, each with its ground truth."""

@@ -1,0 +1,140 @@
+"""A known model with a data distribution: the source of every offline instance's data and truth."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from scipy import sparse
+
+from bellfit.approx.finite import Finite
+from bellfit.approx.protocol import FunctionClass
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Floats, Ints
+from bellfit.base.checks import check_count
+from bellfit.batch.loop import bellman_loop, maximising
+from bellfit.logs.log import Log
+from bellfit.logs.read import read_log
+from bellfit.logs.schema import Schema, StateColumn
+from bellfit.mdp.finite import FiniteMDP
+from bellfit.mdp.solver import solve
+
+MOST_ROWS = 100_000_000
+Seed = int | np.random.Generator
+
+
+class Rows(NamedTuple):
+    """The rows that can occur, each with its probability."""
+
+    state: Ints
+    action: Ints
+    reward: Floats
+    next_state: Ints
+    probability: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class OfflineProblem:
+    """Rows (s, a, r, s') are drawn independently, with (s, a) from `mu`."""
+
+    mdp: FiniteMDP
+    mu: Floats  # (states, actions)
+    features: Floats | None = None  # (states, d), where the problem is one of linear evaluation
+    functions: Finite | None = None  # where it comes with a finite class
+    bernoulli: bool = False  # whether a reward is a draw of 0 or 1, or the mean itself
+
+    @cached_property
+    def q(self) -> Floats:
+        """The optimal action values. With one action they are that policy's values."""
+        return solve(self.mdp, tol=1e-10).q
+
+    @cached_property
+    def law(self) -> Rows:
+        moves = self.mdp.stage().outcomes()
+        pair = np.repeat(np.arange(self.mu.size), np.diff(moves.first))
+        following, reward, chance = moves.next_states, moves.rewards, self.mu.ravel()[pair] * moves.probabilities
+        if self.bernoulli:
+            chance = np.concatenate([chance * (1 - reward), chance * reward])
+            pair, following, reward = np.tile(pair, 2), np.tile(following, 2), np.repeat([0.0, 1.0], len(pair))
+        kept = chance > 0
+        state, action = np.divmod(pair[kept], self.mdp.n_actions)
+        return Rows(state, action, reward[kept], following[kept], chance[kept] / chance.sum())
+
+    def counts(self, rows: int, seed: Seed | None, *, even: bool = False) -> Ints:
+        """Draw how often each row of `law` occurs. With no seed, round the expected counts instead.
+
+        With `even`, each pair gets its exact share of the rows, and only what follows it is random.
+        """
+        check_count("rows", rows, most=2**53)
+        chance = self.law.probability
+        if seed is None:
+            return np.round(rows * chance).astype(np.int64)
+        rng = np.random.default_rng(seed)
+        if not even:
+            return rng.multinomial(rows, chance)
+        counts, pairs = np.zeros(len(chance), np.int64), self.law.state * self.mdp.n_actions + self.law.action
+        order = np.argsort(pairs, kind="stable")
+        for own in np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1):
+            share = chance[own].sum()
+            counts[own] = rng.multinomial(round(rows * share), chance[own] / share)
+        return counts
+
+    def frame(self, rows: int, seed: Seed | None = 0) -> pl.DataFrame:
+        """Draw a table of loose transitions. With no seed, each row occurs its expected number of times."""
+        check_count("rows", rows, most=MOST_ROWS)
+        drawn = np.repeat(np.arange(len(self.law.state)), self.counts(rows, seed))
+        if seed is not None:
+            drawn = np.random.default_rng(seed).permutation(drawn)
+        table = pl.DataFrame({name: getattr(self.law, name)[drawn] for name in Rows._fields[:-1]})
+        return table.with_columns(terminated=self.mdp.terminal[self.law.next_state[drawn]])
+
+    def log(self, rows: int, seed: Seed | None = 0) -> Log:
+        return read_log(self.frame(rows, seed), categorical=["state"])
+
+    def sample(self, counts: Ints | None = None) -> Sample:
+        """Return the sums that a fit needs, without making the rows. With no counts, the data are infinite."""
+        weights = self.law.probability if counts is None else counts.astype(float)
+        state, action, reward, following, _ = (column[weights > 0] for column in self.law)
+        weights = weights[weights > 0]
+        states, actions = self.mu.shape
+        pairs, cell = np.unique(state * actions + action, return_inverse=True)
+        count = np.bincount(cell, weights)
+        shares = weights / count[cell] * ~self.mdp.terminal[following]
+        return Sample(
+            schema=Schema((StateColumn("state", tuple(range(states))),), tuple(range(actions))),
+            states=np.arange(states, dtype=float)[:, None],
+            allowed=None,
+            starts=self.mdp.start,
+            of_point=np.arange(states),
+            of_row=cell,
+            state=pairs // actions,
+            action=pairs % actions,
+            count=count,
+            reward=np.bincount(cell, weights * reward) / count,
+            successors=sparse.csr_array((shares, (cell, following)), shape=(len(pairs), states)),
+        )
+
+    def fqi(self, function_class: FunctionClass, iterations: int, counts: Ints | None = None) -> Floats:
+        """Run `fqi`'s loop on `sample(counts)`, with the maximum over every action. Return q (states, actions)."""
+        sample = self.sample(counts)
+        fitter = function_class.bind(sample, np.random.default_rng(0))
+        rule = maximising(np.ones(self.mu.shape, bool))
+        # With endless steps the loop never calls a fit diverged: here divergence is a thing to measure.
+        return bellman_loop(sample, fitter, rule, gamma=self.mdp.gamma, steps=1e100, iterations=iterations).q
+
+    def bellman_error(self, q: Floats) -> float:
+        """Return the squared norm of q - Tq under `mu`."""
+        backed_up = self.mdp.stage().backup(q.max(axis=1) * ~self.mdp.terminal, self.mdp.gamma)
+        return float(np.sum(self.mu * (q - backed_up) ** 2))
+
+
+def data_distance(one: OfflineProblem, other: OfflineProblem, *, aliased: bool = False) -> float:
+    """Return the total variation between two laws of a row. With `aliased`, a state shows only its features."""
+    seen = []
+    for problem in (one, other):
+        law, view = problem.law, np.arange(problem.mdp.n_states)[:, None]
+        view = problem.features if aliased and problem.features is not None else view
+        seen.append(np.column_stack([view[law.state], law.action, law.reward, view[law.next_state]]))
+    kinds = np.unique(np.vstack(seen).round(12) + 0.0, axis=0, return_inverse=True)[1].ravel()
+    return float(np.abs(np.bincount(kinds, np.append(one.law.probability, -other.law.probability))).sum() / 2)
