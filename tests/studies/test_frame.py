@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-import bellfit.studies
 from bellfit.studies.frame.finding import at_least, at_most, equal
 
 STUDY = """

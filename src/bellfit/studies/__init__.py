@@ -7,6 +7,6 @@ A claim's id is its module's name, with hyphens. The module defines:
 - `run(*, seed=0, ...) -> Finding`: its other keywords have defaults, and let a test shrink it or break its premise;
 - optionally `NEEDS = ("jax", "neural")`: a module that it needs, and the extra that installs it.
 
-`frame.finding` has `Finding` and its checks, and `frame.charts` has figures. `--list` imports every module, so what is
-slow to load belongs inside `run`.
+`frame.finding` has `Finding` and its checks, and `frame.charts` has figures. `--list` imports every module, so
+JAX and scikit-learn are imported inside `run`.
 """
