@@ -22,6 +22,15 @@ class Outcomes:
     rewards: Floats
 
 
+@dataclass(frozen=True)
+class Census:
+    """What the check of the transitions counted, and the solver needs."""
+
+    sum_error: float  # the most by which a row's computed sum misses 1
+    width: int  # the most nonzero entries in a row
+    nonzeros: int
+
+
 @dataclass(frozen=True, eq=False)
 class Stage:
     """Checked dynamics. The rows and rewards of unavailable actions are zero; every other row sums to one."""
@@ -29,6 +38,7 @@ class Stage:
     transitions: Matrix  # (states * actions, states), with row s * A + a
     rewards: Floats  # (states, actions), the means
     allowed: Bools  # (states, actions)
+    census: Census
     random_rewards: Outcomes | None = None  # None where the pair fixes the reward
 
     def expect(self, values: Floats) -> Floats:
@@ -52,6 +62,11 @@ class Stage:
             (probabilities.ravel()[pairs], (pairs // actions, pairs)), shape=(states, states * actions)
         )
         return mixing @ self.transitions, mixing @ self.rewards.ravel()
+
+    def staying(self) -> Floats:
+        """Return P(s | s, a) as (states, actions)."""
+        actions = self.rewards.shape[1]
+        return np.stack([self.transitions[action::actions].diagonal() for action in range(actions)], axis=1)
 
     def dense(self) -> Floats:
         """Return the transitions as (states, actions, states)."""

@@ -1,0 +1,65 @@
+"""The Bellman backup T, applied again and again, and the error bound that one backup proves."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.base.arrays import Floats
+from bellfit.base.kernels import in_threads
+from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, best_rows, improve, jobs
+
+
+@dataclass(frozen=True, eq=False)
+class Backup:
+    v: Floats  # T applied to the values that were given
+    low: float  # the least and the largest entry of the residual T v - v
+    high: float
+    rounding: float  # at least the floating-point error of each entry
+
+
+class Greedy:
+    """Backs up one value vector after another, and keeps the greedy `policy`.
+
+    It remembers each row's last q. Since then q has risen by at most gamma times the largest rise of any value, and a
+    row that falls short even so is skipped. The result is the same as if every row were read.
+    """
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.policy = np.empty(rows.states, np.uint32)
+        best_rows(rows.first, rows.rewards, self.policy)
+        self._ceilings, self._drift, self._rounding = rows.rewards.copy(), 0.0, 0.0
+        self._last = np.zeros(rows.states)  # The rewards are the q of these values.
+        self._jobs = jobs(rows.states, len(rows.arrays[2]))
+
+    def __call__(self, v: Floats, out: Floats | None = None, rise: float | None = None) -> Backup:
+        """Return the backup of v, which must not be changed afterwards. `rise` is max(v - last v), if known."""
+        rows = self.rows
+        rise = float((v - self._last).max()) if rise is None else rise
+        if rows.gamma == 1:
+            rise = max(rise, 0.0)  # A row that may stop does not fall with the values.
+        self._drift += rows.gamma * rise + (rows.sum_error + 4 * UNIT_ROUNDOFF) * abs(rise) + self._rounding
+        self._drift += 8 * UNIT_ROUNDOFF * abs(self._drift)
+        self._last, out = v, np.empty(rows.states) if out is None else out
+        arguments = rows.first, rows.rewards, *rows.arrays, rows.gamma, v, self._ceilings, self._drift, self.policy, out
+        lows, highs, sizes = zip(*in_threads(lambda job: improve(*arguments, *job), self._jobs), strict=True)
+        low, high = min(lows), max(highs)
+        self._rounding = rows.rounding(max(sizes) + max(-low, high))
+        return Backup(out, low, high, self._rounding)
+
+
+def enclosure(rows: Rows, backup: Backup) -> tuple[float, float]:
+    """Return a shift and a bound with |backup.v + shift - v*| <= bound, for a discount below 1.
+
+    MacQueen (1966): v* lies within T v + gamma / (1 - gamma) * [low, high], and so does the greedy policy's value.
+    The other terms allow for rounding, and for rows that do not sum to exactly 1.
+    """
+    gamma, room = rows.gamma, 1 - rows.gamma - rows.gamma * rows.sum_error
+    reach = gamma / (1 - gamma)
+    shift = reach * (backup.low + backup.high) / 2
+    if room <= 0:
+        return shift, math.inf
+    largest = max(-backup.low, backup.high)
+    slack = (backup.rounding + reach * largest * rows.sum_error) / room + 8 * UNIT_ROUNDOFF * reach * largest
+    return shift, (reach * (backup.high - backup.low) / 2 + slack) * (1 + 1e-9)

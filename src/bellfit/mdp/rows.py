@@ -1,0 +1,225 @@
+"""A model as the kernels see it: one row a state-action pair, and the loops over those rows.
+
+Indices are unsigned, which spares Numba a test for negative ones. A dense matrix has no `indices`.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.kernels import kernel, thread_count
+from bellfit.mdp.stage import Matrix, Stage
+
+UNIT_ROUNDOFF = 2.0**-53
+# A job reads about this many probabilities: enough to be worth a thread, and few enough for Ctrl-C.
+JOB_ENTRIES = 150_000
+MAX_JOB_ENTRIES = 20_000_000
+# A dense matrix with a smaller share of nonzero entries is solved as a sparse one.
+SPARSE_SHARE = 0.15
+
+
+def raw(matrix: Matrix) -> tuple[Ints, Ints, Floats]:
+    """Return the `indptr`, `indices` and `data` that the kernels take."""
+    if isinstance(matrix, np.ndarray):
+        indptr = np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.uint32)
+        return indptr, np.empty(0, np.uint32), matrix.reshape(-1)
+    indptr, indices = (np.ascontiguousarray(part, np.int32).view(np.uint32) for part in (matrix.indptr, matrix.indices))
+    return indptr, indices, np.ascontiguousarray(matrix.data)
+
+
+def jobs(count: int, entries: int) -> list[tuple[int, int]]:
+    """Cut a range into one job a thread, or more where those would be long. No result depends on the cuts."""
+    if entries < 2 * JOB_ENTRIES:
+        return [(0, count)]
+    parts = max(min(thread_count(), entries // JOB_ENTRIES), entries // MAX_JOB_ENTRIES)
+    return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """State s owns the rows `first[s]:first[s + 1]`. A policy is the row of each state."""
+
+    first: Ints
+    rewards: Floats  # -inf for an unavailable action
+    matrix: Matrix
+    gamma: float
+    width: int  # the most nonzero entries in a row
+    sum_error: float  # no row sums to more than 1 + this, and unless gamma is 1 none to less than 1 - this
+
+    @classmethod
+    def of(cls, stage: Stage, gamma: float) -> "Rows":
+        matrix, census = stage.transitions, stage.census
+        if isinstance(matrix, np.ndarray) and matrix.size > 10**5 and census.nonzeros < SPARSE_SHARE * matrix.size:
+            matrix = _compressed(matrix, census.nonzeros)
+        rewards = stage.rewards if stage.allowed.all() else np.where(stage.allowed, stage.rewards, -np.inf)
+        first = np.arange(0, rewards.size + 1, rewards.shape[1], dtype=np.uint32)
+        sum_error = census.sum_error + census.width * UNIT_ROUNDOFF
+        return cls(first, rewards.reshape(-1), matrix, gamma, census.width, sum_error)
+
+    @property
+    def states(self) -> int:
+        return len(self.first) - 1
+
+    @property
+    def dense(self) -> bool:
+        return isinstance(self.matrix, np.ndarray)
+
+    @cached_property
+    def arrays(self) -> tuple[Ints, Ints, Floats]:
+        return raw(self.matrix)
+
+    @cached_property
+    def owner(self) -> Ints:
+        return np.repeat(np.arange(self.states, dtype=np.uint32), np.diff(self.first))
+
+    def rounding(self, size: float) -> float:
+        """Bound the floating-point error of one backup, where no value is larger than `size`."""
+        return (self.width + 6) * UNIT_ROUNDOFF * size
+
+
+def _compressed(matrix: Floats, nonzeros: int) -> Matrix:
+    indptr, indices, data = np.zeros(len(matrix) + 1, np.int32), np.empty(nonzeros, np.int32), np.empty(nonzeros)
+    _compress(matrix, indptr, indices, data)
+    return sparse.csr_array((data, indices, indptr), shape=matrix.shape)
+
+
+@kernel
+def _compress(matrix: Floats, indptr: Ints, indices: Ints, data: Floats) -> None:
+    filled = 0
+    for row in range(matrix.shape[0]):
+        for column in range(matrix.shape[1]):
+            if matrix[row, column] != 0:
+                indices[filled], data[filled] = column, matrix[row, column]
+                filled += 1
+        indptr[row + 1] = filled
+
+
+@kernel
+def scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> tuple[float, int, int, int]:
+    """Return the largest miss of a row's sum, the count of bad entries, the widest row and the count of nonzeros."""
+    worst, bad, width, nonzeros = 0.0, 0, 0, 0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        total, filled = 0.0, 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
+            total += data[entry]
+            filled += data[entry] != 0
+            bad += not data[entry] >= 0
+        worst = max(worst, abs(total - allowed[row]))
+        bad += filled > 0 and not allowed[row]
+        width = max(width, filled)
+        nonzeros += filled
+    return worst, bad, width, nonzeros
+
+
+@kernel
+def improve(
+    first: Ints,
+    rewards: Floats,
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    gamma: float,
+    v: Floats,
+    ceilings: Floats,
+    drift: float,
+    policy: Ints,
+    out: Floats,
+    start: int,
+    stop: int,
+) -> tuple[float, float, float]:
+    """Write the backup of v to `out`, and its greedy rows to `policy`. Return min and max of out - v, and max |out|.
+
+    `ceilings[row] + drift` is at least the row's q, so most rows are ruled out without being read.
+    """
+    low, high, size, one = np.inf, -np.inf, 0.0, np.uint64(1)
+    for state in range(np.uint64(start), np.uint64(stop)):
+        held = np.uint64(policy[state])
+        best, chosen, row = -np.inf, held, held
+        upcoming, end = np.uint64(first[state]), np.uint64(first[state + one])
+        while True:
+            total, begin = 0.0, np.uint64(indptr[row])
+            if len(indices):
+                for entry in range(begin, np.uint64(indptr[row + one])):
+                    total += data[entry] * v[indices[entry]]
+            else:
+                for column in range(np.uint64(len(v))):
+                    total += data[begin + column] * v[column]
+            q = rewards[row] + gamma * total
+            ceilings[row] = q - drift
+            if q > best or (q == best and row < chosen):
+                best, chosen = q, row
+            while upcoming < end and (upcoming == held or not ceilings[upcoming] + drift >= best):
+                upcoming += one
+            if upcoming == end:
+                break
+            row = upcoming
+            upcoming += one
+        policy[state], out[state] = chosen, best
+        low, high, size = min(low, best - v[state]), max(high, best - v[state]), max(size, abs(best))
+    return low, high, size
+
+
+@kernel
+def best_rows(first: Ints, scores: Floats, policy: Ints) -> None:
+    for state in range(len(policy)):
+        chosen = first[state]
+        for row in range(first[state], first[state + 1]):
+            if scores[row] > scores[chosen]:
+                chosen = np.uint32(row)
+        policy[state] = chosen
+
+
+@kernel
+def push(
+    rows: Ints,
+    indptr: Ints,
+    indices: Ints,
+    data: Floats,
+    gamma: float,
+    term: Floats,
+    out: Floats,
+    series: Floats,
+    start: int,
+    stop: int,
+) -> tuple[float, float]:
+    """Write gamma * P term to `out`, add it to `series`, and return its least and largest entry."""
+    low, high = np.inf, -np.inf
+    for state in range(np.uint64(start), np.uint64(stop)):
+        row = np.uint64(rows[state])
+        total, begin = 0.0, np.uint64(indptr[row])
+        if len(indices):
+            for entry in range(begin, np.uint64(indptr[row + np.uint64(1)])):
+                total += data[entry] * term[indices[entry]]
+        else:
+            for column in range(np.uint64(len(term))):
+                total += data[begin + column] * term[column]
+        total *= gamma
+        out[state] = total
+        series[state] += total
+        low, high = min(low, total), max(high, total)
+    return low, high
+
+
+@kernel
+def sweep_in_place(
+    first: Ints, rewards: Floats, indptr: Ints, indices: Ints, data: Floats, gamma: float, order: Ints, v: Floats
+) -> None:
+    """Back up each state in turn from the newest values (Gauss-Seidel), with self-loops summed in closed form."""
+    one = np.uint64(1)
+    for state in order:
+        best = -np.inf
+        for row in range(np.uint64(first[state]), np.uint64(first[np.uint64(state) + one])):
+            total, staying = 0.0, 0.0
+            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + one])):
+                if indices[entry] == state:
+                    staying += data[entry]
+                else:
+                    total += data[entry] * v[indices[entry]]
+            q = rewards[row] + gamma * total
+            if staying > 0:
+                q = q / (1 - gamma * staying) if gamma * staying < 1 else -np.inf
+            best = max(best, q)
+        v[state] = best
