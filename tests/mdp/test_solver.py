@@ -208,7 +208,7 @@ def test_without_a_discount_idling_beats_paying_to_leave():
 
 @pytest.mark.parametrize("back", [0, -1, -2])
 def test_a_loop_that_does_not_lose_is_refused(back):
-    with pytest.raises(InputError, match='state "a", action "go".*for ever'):
+    with pytest.raises(InputError, match=r'state "a", action "go".*for ever'):
         FiniteMDP(moves([1, 2], [0, 2], [2, 2]), [[2, 0], [back, 0], [0, 0]], 1.0, states="abc", actions=["go", "end"])
 
 

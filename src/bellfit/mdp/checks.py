@@ -10,7 +10,7 @@ from scipy import sparse
 from bellfit.base.arrays import Bools, Floats
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.kernels import in_threads
-from bellfit.mdp.rows import jobs, raw, scan
+from bellfit.mdp.rows import jobs, scan, stored
 from bellfit.mdp.stage import Census, Matrix, Outcomes, Stage
 
 # Probabilities typed with six decimals, or kept in 32 bits, miss 1 by less than this. Such rows are rescaled.
@@ -59,15 +59,15 @@ def as_matrices(transitions: Any) -> list[Matrix]:
     if isinstance(transitions, np.ndarray):
         return [np.ascontiguousarray(transitions).reshape(-1, shape[-1])]
     matrix = sparse.csr_array(transitions.reshape(-1, shape[-1]) if len(shape) == 3 else transitions, dtype=float)
-    matrix.indices, matrix.indptr = (part.astype(np.int32, copy=False) for part in (matrix.indices, matrix.indptr))
-    if matrix.indices.view(np.uint32).max(initial=0) >= shape[-1] or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
+    unsigned = matrix.indices.view(f"u{matrix.indices.itemsize}")
+    if unsigned.max(initial=0) >= shape[-1] or (matrix.indptr[1:] < matrix.indptr[:-1]).any():
         raise InputError("The sparse transitions point outside their own shape. Build the matrix again.")
     return [matrix]
 
 
 def take_census(matrix: Matrix, allowed: Bools) -> tuple[Census, bool]:
     """Also return whether every entry is 0 or more, and 0 in the rows of unavailable actions."""
-    indptr, _, data = raw(matrix)
+    indptr, data = stored(matrix)
     flat = allowed.reshape(-1)
     parts = in_threads(lambda job: scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
     misses, bad, widths, nonzeros = zip(*parts, strict=True)
@@ -105,7 +105,7 @@ def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, te
 def _repaired(matrix: Matrix, live: Bools, terminal: Bools, name: Namer) -> Matrix:
     """Refuse a live row that is no distribution. Rescale the others, clear the dead rows, and let terminals absorb."""
     dense, actions, live = isinstance(matrix, np.ndarray), live.shape[1], live.reshape(-1)
-    indptr, _, data = raw(matrix)
+    indptr, data = stored(matrix)
     lengths = np.diff(indptr)
     data = np.where(np.repeat(live, lengths), data, 0.0)
     if not (valid := (data >= -ROUNDING) & (data < np.inf)).all():
@@ -130,22 +130,21 @@ def _repaired(matrix: Matrix, live: Bools, terminal: Bools, name: Namer) -> Matr
         matrix[ended, ended // actions] = 1.0
         return matrix
     loops = sparse.csr_array((np.ones(len(ended)), (ended, ended // actions)), shape=matrix.shape)
-    return as_matrices(matrix + loops)[0]
+    return matrix + loops
 
 
 def _mean_rewards(
     matrix: Matrix, rewards: Floats | Outcomes, live: Bools, terminal: Bools
 ) -> tuple[Floats, Outcomes | None]:
     """Return the (S, A) means, and the outcomes if some pair's reward is random."""
-    law, flat = sparse.csr_array(matrix) if isinstance(rewards, np.ndarray) else None, live.reshape(-1)
     if isinstance(rewards, Outcomes):
-        first, next_states, chances, paid = rewards.first, rewards.next_states, rewards.probabilities, rewards.rewards
-        pairs = np.repeat(np.arange(live.size), np.diff(first))
+        pairs = np.repeat(np.arange(live.size), np.diff(rewards.first))
+        next_states, chances, paid = rewards.next_states, rewards.probabilities, rewards.rewards
     else:
-        assert law is not None
-        pairs, next_states, chances = np.repeat(np.arange(live.size), np.diff(law.indptr)), law.indices, law.data
+        entries = sparse.coo_array(matrix)
+        pairs, next_states, chances = entries.row, entries.col, entries.data
         paid = rewards.reshape(matrix.shape)[pairs, next_states]
-    kept = flat[pairs] & (chances > 0)
+    kept = live.reshape(-1)[pairs] & (chances > 0)
     ended = np.flatnonzero(np.repeat(terminal, live.shape[1]))
     loops = ended, ended // live.shape[1], np.ones(len(ended)), np.zeros(len(ended))
     columns = [

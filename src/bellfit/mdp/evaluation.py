@@ -34,10 +34,11 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Floats:
     if given.shape not in (shape, (steps, *shape)):
         raise InputError(f"policy has shape {given.shape}. Give {shape[0]} actions, or probabilities of shape {shape}.")
     given = given.reshape(-1, *shape)
-    if mdp.absorbing.any():  # Nothing is left to decide there, so the policy need not say.
-        allowed = np.stack([stage.allowed for stage in mdp.stages])
-        unsaid = mdp.absorbing[:, None] & ~(np.abs((given * allowed).sum(axis=2, keepdims=True) - 1) <= SUM_TOLERANCE)
-        given = np.where(unsaid, allowed / allowed.sum(axis=2, keepdims=True), given)
+    allowed = np.stack([stage.allowed for stage in mdp.stages])
+    unsaid = ~(np.abs((given * allowed).sum(axis=2) - 1) <= SUM_TOLERANCE)
+    if unsaid.any():  # Where nothing is left to decide, the policy need not say.
+        unsaid &= ~given.any(axis=2) | mdp.terminal
+        given = np.where((unsaid & _indifferent(mdp))[..., None], allowed / allowed.sum(axis=2, keepdims=True), given)
     sums = given.sum(axis=2, keepdims=True)
     for step in range(max(len(given), len(mdp.stages))):
         chances, named = given[step % len(given)], step if mdp.horizon else None
@@ -46,6 +47,13 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Floats:
         if (wrong := (chances > 0) & ~mdp.stage(step).allowed).any():
             raise InputError(f"{mdp.name(wrong.argmax(), named)}: the policy takes this action, which is unavailable.")
     return np.broadcast_to(given / sums, (steps, *shape))
+
+
+def _indifferent(mdp: FiniteMDP) -> Bools:
+    """Return the (stages, S) states whose actions all have the same reward and the same expectation of random values."""
+    probe = np.random.default_rng(0).random(mdp.n_states)
+    q = np.stack([stage.backup(probe, 1.0) for stage in mdp.stages])
+    return q.max(axis=2) - np.where(q > -np.inf, q, np.inf).min(axis=2) <= 1e-14
 
 
 def _following(stage: Stage, probabilities: Floats) -> Stage:

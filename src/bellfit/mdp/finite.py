@@ -27,7 +27,7 @@ class FiniteMDP:
         transitions: dense (S, A, S), or dense or sparse (S * A, S) with row s * A + a. With a horizon also one for each
             step: (H, S, A, S), or a list of H sparse matrices.
         rewards: the means (S, A), or (S, A, S) where they depend on the next state. With a horizon also (H, S, A) or
-            (H, S, A, S). A reward of -inf marks an unavailable action. For other random rewards see `from_table`.
+            (H, S, A, S). A reward of -inf marks an unavailable action. For other random rewards see `read_model`.
         start: a distribution (S,) or the index of one state. By default, uniform on those that are not terminal.
         allowed: (S, A) or (H, S, A), false where an action is unavailable. Its row and reward are ignored.
         terminal: a mask (S,) or indices of the states where the process ends. They come to absorb and earn nothing.
@@ -72,7 +72,7 @@ class FiniteMDP:
             raise InputError(f"allowed has shape {masks.shape}. Give {shape}: states by actions.")
         parts: dict[str, Any] = {
             "transitions": matrices,
-            "rewards": [rewards] if isinstance(rewards, Outcomes) else self._rewards_by_step(rewards, len(matrices)),
+            "rewards": self._rewards_by_step(rewards, len(matrices)),
             "allowed": np.ascontiguousarray(masks).reshape(-1, *shape),
         }
         for name, part in parts.items():
@@ -89,7 +89,9 @@ class FiniteMDP:
         self.stages = tuple(stages)
         self.episodes = shortest_path_form(stages[0], self.name) if self.gamma == 1 and horizon is None else None
 
-    def _rewards_by_step(self, rewards: Any, matrices: int) -> Floats:
+    def _rewards_by_step(self, rewards: Any, matrices: int) -> Any:
+        if isinstance(rewards, list) and rewards and isinstance(rewards[0], Outcomes):
+            return rewards
         rewards, shape = numbers(rewards, "rewards"), (self.n_states, self.n_actions)
         by_next_state = (*shape, self.n_states)
         if rewards.shape == (self.n_states * self.n_actions,):

@@ -21,13 +21,21 @@ MAX_JOB_ENTRIES = 20_000_000
 SPARSE_SHARE = 0.15
 
 
+def _unsigned(indices: Ints) -> Ints:
+    return np.ascontiguousarray(indices, np.int32).view(np.uint32)
+
+
+def stored(matrix: Matrix) -> tuple[Ints, Floats]:
+    """Return where each row begins, and the entries."""
+    if isinstance(matrix, np.ndarray):
+        return np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.uint32), matrix.reshape(-1)
+    return _unsigned(matrix.indptr), np.ascontiguousarray(matrix.data)
+
+
 def raw(matrix: Matrix) -> tuple[Ints, Ints, Floats]:
     """Return the `indptr`, `indices` and `data` that the kernels take."""
-    if isinstance(matrix, np.ndarray):
-        indptr = np.arange(0, matrix.size + 1, matrix.shape[1], dtype=np.uint32)
-        return indptr, np.empty(0, np.uint32), matrix.reshape(-1)
-    indptr, indices = (np.ascontiguousarray(part, np.int32).view(np.uint32) for part in (matrix.indptr, matrix.indices))
-    return indptr, indices, np.ascontiguousarray(matrix.data)
+    indptr, data = stored(matrix)
+    return indptr, np.empty(0, np.uint32) if isinstance(matrix, np.ndarray) else _unsigned(matrix.indices), data
 
 
 def jobs(count: int, entries: int) -> list[tuple[int, int]]:
