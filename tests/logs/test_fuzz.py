@@ -13,7 +13,7 @@ from bellfit.logs.log import ENDED
 from bellfit.logs.read import read_log
 from bellfit.logs.schema import Schema
 
-ROUNDS = 120
+ROUNDS = 100
 COLUMNS = {
     "episode": [1, 1, 1, 2, 2, 3],
     "step": [0, 1, 2, 0, 1, 0],

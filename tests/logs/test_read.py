@@ -177,6 +177,17 @@ def test_codes_that_look_like_numbers_stay_categories(cells):
     assert log.schema.columns[0].categories == tuple(cells)
 
 
+def test_a_common_word_among_a_few_numbers_is_a_grade():
+    columns = {"x": ["1", "2", "3+"] * 20, "action": [0] * 60, "reward": [1] * 60}
+    assert read_log(columns, horizon=1).schema.columns[0].categories == ("1", "2", "3+")
+
+
+def test_the_episode_column_may_be_the_group(read):
+    text = PLAIN + "; 1,0,1,go,1; 1,1,2,go,1"
+    assert read(text, group="episode", horizon=2).group.tolist() == [0]
+    assert read(text, group="episode", horizon=1).group.tolist() == [0, 0]
+
+
 def test_actions_come_back_in_the_type_that_they_were_given():
     for labels in (["2", "10"], [2, 10], [False, True], [0.5, 1.5]):
         actions = read_log({"action": labels[::-1], "reward": [1, 2]}, horizon=1).actions
@@ -197,6 +208,7 @@ def test_every_format_and_row_order_gives_the_same_log(machines, tmp_path, optio
         pl.when(pl.col("step") != 3).then(pl.col("wear", "site")).name.keep(),
         hot=pl.col("wear") > 2,
         age=pl.col("step") % 4,
+        seen=pl.datetime(2025, 1, 1, pl.col("step")),
     ).with_columns(pl.col("wear", "reward").round(6), step=pl.lit(date(2025, 1, 1)) + pl.duration(weeks="step"))
     clean = read_log(frame, **options)
     shuffled = frame.sample(fraction=1, shuffle=True, seed=1)

@@ -131,7 +131,9 @@ class InputTable:
         if written == "." and self.separator in (None, ","):
             return "."
         marks = self._marks_shown
-        return next(iter(marks)) if len(marks) == 1 else "." if written == "." else None
+        if len(marks) == 1:
+            return next(iter(marks))
+        return "." if written == "." and self.separator != ";" else None  # Semicolons hint at decimal commas.
 
     @cached_property
     def _marks_shown(self) -> set[str]:

@@ -19,9 +19,10 @@ MAX_CATEGORIES = 100_000
 MAX_MAGNITUDE = 1e100  # Sums of squares must stay finite.
 
 _RARE = 0.01  # the share of cells up to which words among numbers are strays
+_COMMON = 0.1
 _FEW_ROWS = 10  # too few to call a word rare
 _MOST_DOSES = 100  # An action with more fractional values is continuous.
-_MOST_SLOTS = 48  # So few times of day, or amounts with a unit, serve as categories.
+_MOST_SLOTS = 48  # So few times of day, amounts with a unit or grades serve as categories.
 _DAY = 86_400_000_000  # microseconds
 _WITH_A_UNIT = r"^-?[\d.,]*\d( [\p{L}°/]+|[.,]\d+[\p{L}°/]+)$"
 _ZERO_PADDED_CODE = r"^0\d{2,}$"
@@ -44,7 +45,9 @@ def _refuse_strays(text: pl.Series, is_number: pl.Series, *, among_codes: bool) 
     words, numbers = is_word.sum(), is_number.sum()
     is_stray = words < numbers and words <= max(1, _RARE * len(text))
     if not among_codes and numbers and not is_stray:
-        is_stray = text.filter(is_number).n_unique() > text.filter(is_word).n_unique()
+        kinds = text.filter(is_number).n_unique()
+        is_scale = kinds <= _MOST_SLOTS and words > max(_FEW_ROWS, _COMMON * len(text))  # such as 1, 2 and "3+"
+        is_stray = kinds > text.filter(is_word).n_unique() and not is_scale
     if is_stray:
         cells.refuse_any(
             is_word,

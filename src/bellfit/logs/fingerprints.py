@@ -4,6 +4,7 @@ Policy files store them, so no constant here may ever change.
 """
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 import numpy as np
 import polars as pl
@@ -82,11 +83,22 @@ def episode_fingerprints(order: Order, labels: pl.Series, actions: pl.Series, ta
     return mix(mix(hash_labels(labels)) + np.add.reduceat(mix(rows), order.starts))
 
 
+def _content(table: InputTable, column: str) -> pl.Series:
+    """Return a column as times, numbers or else labels, so that the way it is written does not count."""
+    values = table.parse(lambda values: values, column)
+    if (times := cells.readings_as_times(values)) and times[0].count() == values.count():
+        return times[0]
+    with suppress(cells.BadCell):
+        cells.as_numbers(values.head(cells.GLANCE), lambda mark: ".")
+        return cells.as_numbers(values, table.decimal_mark)
+    return table.labels(column, allow_empty=True)
+
+
 def row_hashes(table: InputTable, columns: Iterable[str]) -> Ints:
     """Hash each row's content, whatever the order of the columns."""
     total = np.zeros(table.rows, dtype=np.uint64)
     for column in columns:
-        hashes = hash_labels(table.labels(column, allow_empty=True))
+        hashes = hash_labels(_content(table, column))
         name = _hash_text(pl.Series([cells.fold(column)]))
         total += np.where(hashes == 0, hashes, mix(hashes + name))
     return total

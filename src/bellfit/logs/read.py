@@ -56,6 +56,8 @@ def read_log(
     if horizon is not None and not (isinstance(horizon, Integral) and 1 <= horizon < 2**62):
         raise InputError(f"horizon is {horizon!r}. Give a whole number of steps, 1 or more.")
     horizon = None if horizon is None else int(horizon)
+    if episode is None and horizon != 1 and fold(str(group)) == "episode":
+        episode = group
     named = {"episode": episode, "step": step, "action": action, "reward": reward, "group": group}
     named |= {"terminated": terminated, "truncated": truncated, "propensity": propensity}
     named = {role: None if name is None else str(name) for role, name in named.items()}

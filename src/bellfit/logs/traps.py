@@ -215,8 +215,13 @@ def _is_state(log: Log, index: int, sample: Ints) -> bool:
     others, previous = _basis(log, points, index), _standardised(log.states[log.point[before], index])
     now = _by_action(others, log.taken[points])
     past = _by_action(np.column_stack([np.ones(len(points)), previous]), log.action[before])
-    left = _unexplained(values, now)
-    return left > 1e-3 and _unexplained(values, np.hstack([now, past])) < 0.9 * left
+    if (left := _unexplained(values, now)) < 1e-3:
+        return False
+    # A logging policy that follows the column hides part of what the past foretells, so look without the action too.
+    return any(
+        _unexplained(values, np.hstack([known, past])) < share * unexplained
+        for known, unexplained, share in ((now, left, 0.9), (others, _unexplained(values, others), 0.8))
+    )
 
 
 def _basis(log: Log, points: Ints, without: int) -> Floats:
