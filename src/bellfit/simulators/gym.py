@@ -84,7 +84,8 @@ class GymSimulator(Resettable):
         save, restore: `save(env)` returns the state, and `restore(env, state)` puts it back. For an environment that
             cannot be copied; `env` itself is played.
         replay: go back by replaying the episode from its seed, on `env` itself. A sample at step h costs h steps.
-        constant: names of attributes that never change, such as a large table, and so need not be copied.
+        constant: names of attributes that never change, such as a large table, and so need not be copied. An
+            environment can also list them itself, as `constant_attributes`.
     """
 
     def __init__(

@@ -4,6 +4,7 @@ Each keeps one rule: a restored environment draws fresh randomness. A copied gen
 """
 
 import copy
+import enum
 import io
 import itertools
 import pickle
@@ -127,7 +128,11 @@ class Attributes(Snapshots):
             id(value): value
             for source in sources
             for name, value in vars(source).items()
-            if name in _DESCRIPTIONS or name in constant or _is_table(name, value) or type(value) is types.ModuleType
+            if name in _DESCRIPTIONS
+            or name in constant
+            or name in getattr(source, "constant_attributes", ())
+            or _is_table(name, value)
+            or type(value) is types.ModuleType
         }
         memo |= shared
         for source, layer in zip(sources, self._layers, strict=True):
@@ -175,7 +180,7 @@ class Attributes(Snapshots):
     def _is_kept(self, value: Any) -> bool:
         kind = type(value)
         if kind not in self._kept_types:
-            self._kept_types[kind] = issubclass(kind, (*_CONSTANTS, *_GENERATORS, gymnasium.Space))
+            self._kept_types[kind] = issubclass(kind, (*_CONSTANTS, *_GENERATORS, gymnasium.Space, enum.Enum))
         return self._kept_types[kind] or id(value) in self._kept
 
     def save(self) -> Any:

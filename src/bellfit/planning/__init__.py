@@ -1,0 +1,1 @@
+"""Planning with a simulator: DELPHI, TensorPlan, the polynomial cases and the imitation baselines."""
