@@ -173,6 +173,10 @@ def test_labels_keep_their_identity(written, labels):
     assert (read, list(map(type, read))) == (labels, list(map(type, labels)))
 
 
+def test_a_spreadsheet_may_have_put_thousands_marks_in_identifiers(saved):
+    assert saved('site,cost\n"4,400",0.5\n950,2\n').labels("site").to_list() == [4400, 950]
+
+
 def test_stacked_columns_are_read_in_one_way():
     table = read_table({"state": [1, 2], "next_state": ["2", "end"]})
     assert table.labels("state", "next_state").to_list() == ["1", "2", "2", "end"]

@@ -20,6 +20,7 @@ _WRITTEN_WITH = {
     ".": r"^[+-]?(\d+|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][+-]?\d+)?$",
     ",": r"^[+-]?(\d+|[1-9]\d{0,2}([. '’]\d{3})+)?(,\d*)?([eE][+-]?\d+)?$",
 }
+_PAIR = r",(\d?\d?|\d{4,})(\D|$)"  # a comma that cannot mark thousands
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 
 _TIMES_OF_DAY = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z")
@@ -182,7 +183,7 @@ def as_labels(cells: pl.Series, decimal_mark: DecimalMark, *, read_commas: bool)
     for part in (cells.head(GLANCE), cells):
         spellings = part.drop_nulls().unique()
         spellings = spellings.filter(~is_missing(spellings))
-        if spellings.str.contains(r"^[+-]?0\d|-$|[%(\p{Sc}\p{L}--eE]" + ("" if read_commas else "|,")).any():
+        if spellings.str.contains(r"^[+-]?0\d|-$|[%(\p{Sc}\p{L}--eE]" + ("" if read_commas else f"|{_PAIR}")).any():
             return _composed(cells)
     try:
         numbers = narrowed(numbers_in(spellings, decimal_mark))
