@@ -19,14 +19,16 @@ from bellfit.logs.schema import Schema
 MOST_FEATURES = 10_000
 
 
-def _terms(coordinates: int, degree: int) -> Ints:
+def monomials(coordinates: int, degree: int) -> Ints:
     """Return every way (terms, degree) to pick up to `degree` coordinates. Index 0 picks none, and j + 1 picks j."""
     if (count := math.comb(coordinates + degree, degree)) > MOST_FEATURES:
         raise LimitError(
             f"Degree {degree} in {coordinates} coordinates makes {count:,} features, above the limit of "
             f"{MOST_FEATURES:,}. Lower the degree, or use Radial features."
         )
-    return np.array(list(combinations_with_replacement(range(coordinates + 1), degree)), np.int64)
+    return np.array(list(combinations_with_replacement(range(coordinates + 1), degree)), np.int64).reshape(
+        count, degree
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +55,7 @@ class Polynomial:
 
     def place(self, sample: Sample, rng: np.random.Generator) -> PolynomialMap:
         embedding = Embedding.of(sample.schema, sample.states)
-        return PolynomialMap(embedding, _terms(len(embedding.column), self.degree))
+        return PolynomialMap(embedding, monomials(len(embedding.column), self.degree))
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +82,7 @@ class Fourier:
     def place(self, sample: Sample, rng: np.random.Generator) -> FourierMap:
         embedding = Embedding.of(sample.schema, sample.states)
         points = embedding(sample.states)
-        terms = _terms(points.shape[1], self.order)
+        terms = monomials(points.shape[1], self.order)
         frequencies = np.array([np.bincount(picks, minlength=points.shape[1] + 1)[1:] for picks in terms], float)
         frequencies = frequencies[
             (frequencies[:, embedding.level != NUMBER] <= 1).all(axis=1)

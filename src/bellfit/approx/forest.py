@@ -1,5 +1,6 @@
 """A forest that is grown a few times, and in between only updates its leaf means."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -17,21 +18,23 @@ _TEAMS = 4  # Trees are summed in this many fixed groups, so that the result doe
 
 @dataclass(frozen=True, eq=False)
 class Axes:
-    """Each state column as one ordered float32 axis, with empty cells below all others."""
+    """Each state column as one axis of whole numbers, with empty cells below all others."""
 
-    low: Floats  # (columns,)
+    column: Ints  # (axes,) the state column that each reads
+    low: Floats
     span: Floats
-    rank_starts: Ints  # (columns + 1,) each column's stretch of `ranks`; empty for a number
+    rank_starts: Ints  # (axes + 1,) each axis's stretch of `ranks`; empty for a number
     ranks: Floats  # where each category lies on its axis; a column's last entry is for a category never seen
 
     @classmethod
-    def of(cls, sample: Sample, targets: Floats) -> "Axes":
+    def of(cls, sample: Sample, targets: Floats, columns: Ints) -> "Axes":
         """Order the categories by their mean target, so that one cut can part the good from the bad."""
-        low, high = np.fmin.reduce(sample.states), np.fmax.reduce(sample.states)
+        low, high = np.fmin.reduce(sample.states)[columns], np.fmax.reduce(sample.states)[columns]
         low, span = np.nan_to_num(low), np.where(high > low, high - low, 1.0)
         surplus = sample.count * (targets - np.average(targets, weights=sample.count))
         ranks = []
-        for index, column in enumerate(sample.schema.columns):
+        for index in columns:
+            column = sample.schema.columns[index]
             if column.categories is None:
                 ranks.append(np.zeros(0))
                 continue
@@ -39,25 +42,25 @@ class Axes:
             codes = np.nan_to_num(sample.states[sample.state, index], nan=levels - 1).astype(int)
             means = np.bincount(codes, surplus, levels) / (np.bincount(codes, sample.count, levels) + 1)
             ranks.append(np.argsort(np.argsort(means, kind="stable")) / levels)
-        return cls(low, span, np.cumsum([0, *map(len, ranks)]), np.concatenate([np.zeros(0), *ranks]))
+        return cls(columns, low, span, np.cumsum([0, *map(len, ranks)]), np.concatenate([np.zeros(0), *ranks]))
 
-    def __call__(self, states: Floats) -> Floats:
-        # Scale first: float32 alone would merge the values of a column with a large offset.
-        x = np.clip((states - self.low) / self.span, 0, 1).astype(np.float32, order="C")
+    def __call__(self, states: Floats) -> Ints:
+        states = np.take(states, self.column, axis=1)
+        x = np.clip((states - self.low) / self.span, 0, 1)
         for index, (start, stop) in enumerate(pairwise(self.rank_starts)):
             if stop > start:
                 x[:, index] = self.ranks[start:stop][np.nan_to_num(states[:, index]).astype(int)]
         x[np.isnan(states)] = -0.25
-        return x
+        return (x * 2**30).astype(np.int32, order="C")
 
 
 @dataclass(frozen=True, eq=False)
 class Tree:
     column: Ints  # (nodes,) each; see `trees`
-    threshold: Floats
+    threshold: Ints
     left: Ints
 
-    def leaves(self, x: Floats) -> Ints:
+    def leaves(self, x: Ints) -> Ints:
         leaf = np.empty(len(x), np.int32)
         trees.route(x, self.column, self.threshold, self.left, leaf)
         return leaf
@@ -76,8 +79,9 @@ class ForestFunction:
         own = np.arange(len(self.values)) - np.repeat(self.tree_starts[:-1], sizes)
         left, column = self.nodes.left, self.nodes.column
         links = (left == 0) | ((left > own) & (left < np.repeat(sizes, sizes) - 1))
-        reads = (column >= 0) & (column < len(self.axes.low))
-        if not (self.tree_starts[0] == 0 and sizes.min() > 0 and (links & reads & (self.nodes.threshold < 2)).all()):
+        reads = (column >= 0) & (column < len(self.axes.column))
+        whole = left.shape == column.shape == self.nodes.threshold.shape == (len(self.values),)
+        if not (whole and self.tree_starts[0] == 0 and sizes.min() > 0 and (links & reads).all()):
             raise ValueError("the trees are malformed")
 
     def __call__(self, states: Floats) -> Floats:
@@ -99,11 +103,13 @@ class Forest:
     """Extremely randomised trees. Each leaf's value for an action rests on at least `min_leaf` rows of that action.
 
     `caution` shrinks an action with n rows in a leaf towards the leaf's mean, keeping n / (n + caution) of the gap.
+    `columns` names the state columns to split on, if not all.
     """
 
     trees: int = 30
     min_leaf: int = 5
     caution: float = 0.0
+    columns: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
         check_count("trees", self.trees, most=10_000)
@@ -120,7 +126,7 @@ class Grown:
     leaf: Ints  # (states,)
     counts: Floats  # (nodes, actions)
     values: Floats  # (nodes, actions), overwritten by each fit
-    importance: Floats  # (columns,)
+    importance: Floats  # (axes,) the squared error that each removed beyond noise
 
 
 class ForestFitter:
@@ -128,35 +134,35 @@ class ForestFitter:
 
     def __init__(self, settings: Forest, sample: Sample, rng: np.random.Generator) -> None:
         self._settings, self._sample, self._rng = settings, sample, rng
+        self._columns = sample.columns_named(settings.columns)
         self._only_reached = np.flatnonzero(sample.visits == 0)
         self.grown: list[Grown] = []
 
     def adapt(self, targets: Floats) -> None:
         """Grow new trees on these targets."""
         sample, min_leaf = self._sample, float(self._settings.min_leaf)
-        self._axes = Axes.of(sample, targets)
+        self._axes = Axes.of(sample, targets, self._columns)
         x = self._axes(sample.states)
-        cell_x, reached_x, action = x[sample.state], x[self._only_reached], sample.action.astype(np.uint32)
+        by_action = np.argsort(sample.action, kind="stable")
+        state, reached_x = sample.state[by_action], x[self._only_reached]
+        scaled = targets[by_action] / (np.ptp(targets) or 1)  # The kernel adds in single precision.
+        cells = (np.ascontiguousarray(x[state].T), sample.action[by_action], sample.count[by_action], scaled)
         min_rows = max(min_leaf, sample.actions / 4)  # A node holds a number an action, so this bounds the memory.
         capacity = 2 * min(len(targets), int(sample.rows / min_rows)) + 1
 
-        def grow(seed: int) -> Grown:
-            column, left = np.empty(capacity, np.int32), np.empty(capacity, np.int32)
-            threshold, cell_leaf = np.empty(capacity, np.float32), np.empty(len(targets), np.int32)
-            importance = np.zeros(x.shape[1])
-            limits = (sample.actions, min_leaf, min_rows, seed)
-            nodes = trees.grow(
-                cell_x, action, sample.count, targets, *limits, column, threshold, left, cell_leaf, importance
-            )
+        def grow(rng: np.random.Generator) -> Grown:
+            column, threshold, left = np.empty((3, capacity), np.int32)
+            cell_leaf, importance = np.empty(len(targets), np.int32), np.zeros(x.shape[1])
+            nodes = trees.grow(*cells, min_leaf, min_rows, rng, column, threshold, left, cell_leaf, importance)
             tree = Tree(column[:nodes].copy(), threshold[:nodes].copy(), left[:nodes].copy())
             leaf = np.empty(len(x), np.int32)
-            leaf[sample.state], leaf[self._only_reached] = cell_leaf, tree.leaves(reached_x)
+            leaf[state], leaf[self._only_reached] = cell_leaf, tree.leaves(reached_x)
             counts = np.empty((nodes, sample.actions))
             trees.add_up(leaf, sample.state, sample.action, sample.count, tree.left, counts)
             return Grown(tree, leaf, counts, np.empty_like(counts), importance)
 
         self.grown = []  # Free the old trees first.
-        self.grown = in_threads(grow, self._rng.integers(2**31, size=self._settings.trees).tolist())
+        self.grown = in_threads(grow, self._rng.spawn(self._settings.trees))
 
     def fit(self, targets: Floats) -> Floats:
         sample, settings = self._sample, self._settings
@@ -176,6 +182,12 @@ class ForestFitter:
         for other in others:
             q += other
         return q / settings.trees
+
+    def importances(self) -> Floats:
+        """Return (trees, state columns), for targets scaled to a range of 1."""
+        gains = np.zeros((len(self.grown), self._sample.states.shape[1]))
+        gains[:, self._columns] = [grown.importance for grown in self.grown]
+        return gains
 
     def function(self) -> ForestFunction:
         forest = [grown.tree for grown in self.grown]

@@ -1,5 +1,6 @@
 """A log reduced to what least squares needs: its distinct states, and sums over each (state, action) cell."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -7,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema
 
@@ -41,6 +43,7 @@ class Sample:
     allowed: Bools | None  # (states, actions)
     starts: Floats  # (states,) the start distribution
     of_point: Ints  # (points,) the state of each point of the log
+    of_row: Ints  # (transitions,) the cell of each transition
 
     state: Ints  # (cells,)
     action: Ints
@@ -62,6 +65,7 @@ class Sample:
             allowed=None if log.allowed is None else log.allowed[first_point],
             starts=np.bincount(of_point[log.starts], minlength=len(first_point)) / log.episodes,
             of_point=of_point,
+            of_row=cell,
             state=of_point[log.point[first_row]],
             action=log.action[first_row].astype(np.int64),
             count=count,
@@ -77,10 +81,30 @@ class Sample:
     def rows(self) -> int:
         return round(self.count.sum())
 
+    @property
+    def has_no_neighbours(self) -> bool:
+        """Whether the state is one category, so that nothing carries over from one state to another."""
+        columns = [column for index, column in enumerate(self.schema.columns) if index != self.schema.clock]
+        return len(columns) == 1 and columns[0].categories is not None
+
     @cached_property
     def visits(self) -> Floats:
         """(states,) how many transitions leave each state."""
         return np.bincount(self.state, self.count, len(self.states))
+
+    def columns_named(self, names: Sequence[str] | None) -> Ints:
+        """Return the indices of these state columns, or of all."""
+        known = [column.name for column in self.schema.columns]
+        if names is not None and (not names or not set(names) <= set(known)):
+            raise InputError(f"columns is {names!r}. Name one or more of the state columns {known}.")
+        return np.array([index for index, name in enumerate(known) if names is None or name in names], np.int64)
+
+    def only(self, cells: Ints) -> "Sample":
+        """Return some cells as a plain regression problem: each has a state of its own, and no successors."""
+        size = len(cells)
+        nothing, own = np.zeros(0, np.int64), np.arange(size)
+        cell_fields = (own, self.action[cells], self.count[cells], self.reward[cells], sparse.csr_array((size, size)))
+        return Sample(self.schema, self.states[self.state[cells]], None, np.zeros(size), nothing, nothing, *cell_fields)
 
     def targets(self, values: Floats, gamma: float) -> Floats:
         """Return each cell's mean of r + gamma * v(s'), where v is 0 after a termination."""

@@ -14,104 +14,97 @@ _ATTEMPTS = 6  # Random cuts can all miss, as beside an outlier; a large node dr
 
 @kernel
 def grow(
-    x: Floats,
+    x: Ints,
     action: Ints,
     count: Floats,
     targets: Floats,
-    actions: int,
     min_leaf: float,
     min_rows: float,
-    seed: int,
+    rng: np.random.Generator,
     column: Ints,
-    threshold: Floats,
+    threshold: Ints,
     left: Ints,
     leaf: Ints,
     importance: Floats,
 ) -> int:
     """Grow a tree into `column`, `threshold` and `left`, note each cell's `leaf`, and return the number of nodes.
 
-    A node draws one cut a column, and takes the one that most lowers the squared error, summed over the actions.
-    Some action must keep `min_leaf` rows on both sides, and each side `min_rows` in all. `importance` collects, for
-    each column, the gain beyond what noise would give.
+    `x` is (columns, cells), and the cells are sorted by action. A node draws one cut a column, and takes the one that
+    most lowers the squared error, summed over the actions. Some action must keep `min_leaf` rows on both sides, and
+    each side `min_rows` in all. `importance` collects, for each column, the gain beyond what noise would give.
     """
-    np.random.seed(seed)  # noqa: NPY002 (inside a kernel this is the thread's own generator)
-    cells, columns = x.shape
+    columns, cells = x.shape
     order, spare = np.arange(cells).astype(np.uint32), np.empty(cells, np.uint32)
-    first, last = np.empty(len(left), np.int64), np.empty(len(left), np.int64)
-    low, high, cut = np.empty(columns, np.float32), np.empty(columns, np.float32), np.empty(columns, np.float32)
-    left_rows, left_sum = np.empty((actions, columns)), np.empty((actions, columns))
-    rows, total = np.empty(actions), np.empty(actions)
-    pending = np.empty(len(left), np.int64)
+    values, weight, amount = np.empty(cells, np.int32), np.empty(cells, np.float32), np.empty(cells, np.float32)
+    first, last, pending = np.empty(len(left), np.int64), np.empty(len(left), np.int64), np.empty(len(left), np.int64)
+    # Splitting keeps the order, so in every node each action's cells form one run.
+    run_start, rows, total = np.empty(action[-1] + 2, np.int64), np.empty(action[-1] + 1), np.empty(action[-1] + 1)
     first[0], last[0], pending[0], waiting, nodes = 0, cells, 0, 1, 1
     while waiting:
         waiting -= 1
         node = pending[waiting]
         start, stop = first[node], last[node]
-        for j in range(columns):
-            low[j], high[j] = np.inf, -np.inf
-        for a in range(actions):
-            rows[a], total[a] = 0.0, 0.0
-        base, squares = targets[order[start]], 0.0
-        for place in range(start, stop):
-            i = order[place]
-            rows[action[i]] += count[i]
-            total[action[i]] += count[i] * (targets[i] - base)
-            squares += count[i] * (targets[i] - base) ** 2
-            for j in range(columns):
-                low[j], high[j] = min(low[j], x[i, j]), max(high[j], x[i, j])
-        all_rows, most_rows, present, explained = 0.0, 0.0, 0, 0.0
-        for a in range(actions):
-            if rows[a] > 0:
-                all_rows, most_rows, present = all_rows + rows[a], max(most_rows, rows[a]), present + 1
-                explained += total[a] ** 2 / rows[a]
+        base, squares, explained, all_rows, most_rows = targets[order[start]], 0.0, 0.0, 0.0, 0.0
+        runs, place = 0, np.uint64(start)
+        while place < stop:
+            run_start[runs], taken, run_rows, run_total = place, action[order[place]], 0.0, 0.0
+            while place < stop and action[order[place]] == taken:
+                own, surplus = count[order[place]], targets[order[place]] - base
+                weight[place], amount[place] = own, own * surplus
+                run_rows, run_total, squares = run_rows + own, run_total + own * surplus, squares + own * surplus**2
+                place += np.uint64(1)
+            rows[runs], total[runs], runs = run_rows, run_total, runs + 1
+            all_rows, most_rows, explained = (
+                all_rows + run_rows,
+                max(most_rows, run_rows),
+                explained + run_total**2 / run_rows,
+            )
+        run_start[runs] = stop
 
-        best, best_gain = -1, -1.0
+        best, best_cut, best_gain = -1, 0, -1.0
         room = min(most_rows / min_leaf, all_rows / min_rows) if nodes + 2 <= len(left) and stop - start > 1 else 0.0
         for _ in range(0 if room < 2 else 1 if room < 4 else _ATTEMPTS):
-            for j in range(columns):
-                cut[j] = low[j] + np.random.random() * (high[j] - low[j])  # noqa: NPY002
-                for a in range(actions):
-                    left_rows[a, j], left_sum[a, j] = 0.0, 0.0
-            for place in range(start, stop):
-                i = order[place]
-                taken, weight, amount = action[i], count[i], count[i] * (targets[i] - base)
-                for j in range(columns):
-                    goes_left = np.float64(x[i, j] <= cut[j])
-                    left_rows[taken, j] += goes_left * weight
-                    left_sum[taken, j] += goes_left * amount
-            offset = int(np.random.random() * columns)  # noqa: NPY002 (so that ties fall on a random column)
-            for turn in range(columns):
-                j = (turn + offset) % columns
+            j = int(rng.random() * columns)  # so that ties fall on a random column
+            for _ in range(columns):
+                j = j + 1 if j + 1 < columns else 0
+                # Copy the node's cells side by side, so that the sums below vectorise.
+                low = high = x[j, order[start]]
+                for place in range(np.uint64(start), np.uint64(stop)):
+                    values[place] = value = x[j, order[place]]
+                    low, high = min(low, value), max(high, value)
+                cut = np.int32(low + int(rng.random() * (high - low)))
                 gain, sent, valid = 0.0, 0.0, False
-                for a in range(actions):
-                    here, there = left_rows[a, j], rows[a] - left_rows[a, j]
-                    sent += here
-                    if here > 0 and there > 0:
-                        difference = left_sum[a, j] / here - (total[a] - left_sum[a, j]) / there
-                        gain += difference**2 * here * there / rows[a]
-                        valid = valid or min(here, there) >= min_leaf
+                for run in range(runs if high > low else 0):
+                    here, below = np.float32(0), np.float32(0)
+                    for place in range(np.uint64(run_start[run]), np.uint64(run_start[run + 1])):
+                        passes = np.float32(values[place] <= cut)
+                        here, below = here + passes * weight[place], below + passes * amount[place]
+                    there, sent = rows[run] - here, sent + here
+                    if min(here, there) > 0.5:
+                        gain += (below * rows[run] - total[run] * here) ** 2 / (rows[run] * here * there)
+                        valid |= min(here, there) >= min_leaf
                 if valid and min(sent, all_rows - sent) >= min_rows and gain > best_gain:
-                    best, best_gain = j, gain
+                    best, best_cut, best_gain = j, cut, gain
             if best >= 0:
                 break
 
         if best < 0:
-            column[node], threshold[node], left[node] = 0, 0.0, 0
-            for place in range(start, stop):
+            column[node], threshold[node], left[node] = 0, 0, 0
+            for place in range(np.uint64(start), np.uint64(stop)):
                 leaf[order[place]] = node
             continue
         # Noise gains a chi-square with one degree of freedom an action; this is far in its tail.
-        noise = (squares - explained) / all_rows * (present + 4 * np.sqrt(2 * present) + 6 + 2 * np.log(columns))
+        spread = (squares - explained - best_gain) / max(1, stop - start - 2 * runs)
+        noise = max(spread, 0.0) * (runs + 4 * np.sqrt(2 * runs) + 6 + 2 * np.log(columns))
         importance[best] += max(0.0, best_gain - noise)
-        middle, spilled = start, 0
-        for place in range(start, stop):
-            i = order[place]
-            stays = x[i, best] <= cut[best]
-            order[middle], spare[spilled] = i, i
-            middle, spilled = middle + stays, spilled + 1 - stays
+        middle, spilled = np.uint64(start), np.uint64(0)
+        for place in range(np.uint64(start), np.uint64(stop)):
+            order[middle] = spare[spilled] = i = order[place]
+            passes_cut = x[best, i] <= best_cut
+            middle, spilled = middle + np.uint64(passes_cut), spilled + np.uint64(not passes_cut)
         for place in range(spilled):
             order[middle + place] = spare[place]
-        column[node], threshold[node], left[node] = best, cut[best], nodes
+        column[node], threshold[node], left[node] = best, best_cut, nodes
         first[nodes], last[nodes], first[nodes + 1], last[nodes + 1] = start, middle, middle, stop
         pending[waiting], pending[waiting + 1] = nodes + 1, nodes
         waiting, nodes = waiting + 2, nodes + 2
@@ -119,7 +112,7 @@ def grow(
 
 
 @kernel
-def route(x: Floats, column: Ints, threshold: Floats, left: Ints, leaf: Ints) -> None:
+def route(x: Ints, column: Ints, threshold: Ints, left: Ints, leaf: Ints) -> None:
     """Find each row's leaf. Rows descend in small packs, so that the processor overlaps their memory reads."""
     for start in range(0, len(x), 16):
         stop = min(start + 16, len(x))

@@ -1,8 +1,9 @@
 """Compiled kernels, and the threads that run them."""
 
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -47,6 +48,21 @@ def in_threads(job: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Ou
     if len(items) < 2 or thread_count() == 1:
         return [job(item) for item in items]
     return list(_pool(os.getpid()).map(job, items))
+
+
+@contextmanager
+def repeatable() -> Iterator[None]:
+    """Keep linear algebra on one thread, since its rounding changes with their number. Also a decorator."""
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        yield
+
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401 (it brings a BLAS of its own, which must be loaded to be found)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def blocks(length: int, size: int) -> list[slice]:

@@ -15,6 +15,7 @@ from bellfit.approx.table import StateIndex, TableFitter
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
+from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.attainable import Attainable, attainable, discount
 from bellfit.batch.loop import Outcome, Rule, bellman_loop, maximising
@@ -100,7 +101,7 @@ def evaluated_probabilities(log: Log, sample: Sample, support: Support, policy: 
             f"In {share:.0%} of the logged states the policy takes an action that the log never takes there, so its "
             "value there is a guess. `evaluate` allows for such gaps.",
             AccuracyWarning,
-            stacklevel=5,
+            stacklevel=6,
         )
     return probabilities
 
@@ -109,9 +110,7 @@ def support_of(sample: Sample, fitter: Fitter | None = None) -> Support:
     """Count by state for a table, and where the state is one category, which has no neighbours; else by region."""
     if isinstance(fitter, TableFitter):
         return Support.of(sample, fitter.index)
-    columns = [column for index, column in enumerate(sample.schema.columns) if index != sample.schema.clock]
-    one_category = len(columns) == 1 and columns[0].categories is not None
-    return Support.of(sample, StateIndex.of(sample) if one_category else None)
+    return Support.of(sample, StateIndex.of(sample) if sample.has_no_neighbours else None)
 
 
 def check_attainable(value: float, bounds: Attainable) -> None:
@@ -124,6 +123,7 @@ def check_attainable(value: float, bounds: Attainable) -> None:
         )
 
 
+@repeatable()
 def _fit(
     log: Log,
     function_class: Any,
@@ -172,4 +172,4 @@ def _report_shortfall(outcome: Outcome, *, endless: bool) -> None:
     moving = f"After {outcome.iterations:,} iterations a value still changes by {outcome.residual:.3g} in each"
     if endless:
         raise ConvergenceError(f"{moving}: at gamma 1 the policy can go on earning for ever. Give a gamma below 1.")
-    warnings.warn(f"{moving}, so the values are short of their fixed point.", AccuracyWarning, stacklevel=4)
+    warnings.warn(f"{moving}, so the values are short of their fixed point.", AccuracyWarning, stacklevel=5)

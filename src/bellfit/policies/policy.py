@@ -10,6 +10,7 @@ from bellfit.approx.protocol import QFunction
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.files import PathLike, write_whole
+from bellfit.base.tables import read_table
 from bellfit.logs.schema import Label, Schema
 
 _TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.
@@ -70,7 +71,8 @@ class Policy:
 
     def encode(self, rows: Any) -> tuple[Floats, Bools | None]:
         """Return the encoded states of raw rows, and what is allowed in them."""
-        return self.schema.encode(rows), self.schema.encode_allowed(rows)
+        table = read_table(rows, header=self.schema.header)
+        return self.schema.encode(table), self.schema.encode_allowed(table)
 
     def choose(self, states: Floats, allowed: Bools | None = None) -> Ints:
         """Return the index of the action for each encoded state."""

@@ -1,7 +1,7 @@
 """A policy to be scored, in any of its forms, as probabilities at each point of a log."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,8 @@ def target_probabilities(log: Log, policy: Any) -> Target:
     A function returns a label a row, a dict from labels to probabilities, or (rows, actions) in `log.actions`' order.
     """
     if isinstance(policy, Policy):
+        if policy.schema.actions == log.actions:
+            return Target(np.eye(len(log.actions))[_choices(log, policy)])
         return _spread(log, policy.actions, np.eye(len(policy.actions))[_choices(log, policy)])
     if isinstance(policy, TargetAction | TargetProbs):
         return _from_columns(log, policy)
@@ -69,6 +71,13 @@ def target_probabilities(log: Log, policy: Any) -> Target:
             f"or one probability for each of {list(log.actions)}."
         )
     return _from_labels(log, read_table({"policy": answer}).labels("policy"))
+
+
+def probabilities_elsewhere(log: Log, policy: Any, states: Floats, like: Ints) -> Floats:
+    """Ask a policy about states that the log does not hold. What is not state comes from the points in `like`."""
+    allowed = None if log.allowed is None else log.allowed[like]
+    extras = log.extras[like] if log.extras.width else log.extras
+    return target_probabilities(replace(log, states=states, allowed=allowed, extras=extras), policy).probabilities
 
 
 def _frame(log: Log) -> pl.DataFrame:

@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.draws import draw
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
 from bellfit.logs.schema import Label
@@ -94,12 +95,6 @@ class World(ABC):
                 return
             if terminated.any():
                 state, episode = {name: column[~terminated] for name, column in state.items()}, episode[~terminated]
-
-
-def draw(chances: Floats, rng: np.random.Generator) -> Ints:
-    """Draw one index a row."""
-    cumulative = chances.cumsum(axis=1)
-    return np.asarray((cumulative <= rng.random((len(chances), 1)) * cumulative[:, -1:]).sum(axis=1))
 
 
 def never(action: Ints) -> Bools:

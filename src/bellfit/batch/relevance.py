@@ -1,0 +1,154 @@
+"""Which state columns matter, and how much.
+
+A column matters if it predicts the reward, the end of the episode, or the next value of a column that matters. Fitted
+values cannot settle this: a column that is constant within episodes cuts the log into separate problems, whose values
+differ by noise, and the backups then amplify that noise until it looks real.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.approx.embedding import NUMBER, Embedding
+from bellfit.approx.forest import Forest
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Bools, Floats
+from bellfit.batch.loop import Rule, bellman_loop
+
+_PROBE_TREES, _PILOT_TREES = 4, 8
+_MOST_PROBES = 14
+_MOST_ITERATIONS = 28
+_STRETCHES = 40
+_MOST_CELLS = 16_000
+_MOST_SUSPECTS = 12
+_SIGNIFICANT = 2.7  # standard errors
+_LEAST_GAIN = 0.002  # as a share of the variance
+_PERSISTENT = 0.8  # A column can drift out of the log only if its next value correlates this much with itself,
+_STEERED = 0.1  # and the actions explain this share of the rest.
+_LEAST_STRETCH = 0.35
+_CATEGORY_STRETCH = 2.0  # Local features that straddle categories would let the fitted chain leak between them.
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """A quick, coarse forest fit on the columns that matter."""
+
+    q: Floats  # (states, actions)
+    targets: Floats  # (cells,)
+    stretch: Floats  # (columns,) to multiply standardised columns by before taking distances; 0 if it does not matter
+
+
+def _leaf_rows(sample: Sample) -> int:
+    return max(5, round(np.sqrt(sample.rows / sample.actions) / 3))
+
+
+class _Probe:
+    """Finds the columns that help a forest grown on one half of the log to predict the other half."""
+
+    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
+        self._sample, self._rng = sample, rng
+        # Cells stand in the log's order, so a stretch of them holds whole episodes, and stretches are independent.
+        cells = np.arange(len(sample.count))
+        self._stretch = cells * _STRETCHES // len(cells)
+        kept = cells % -(-len(cells) // _MOST_CELLS) == 0
+        self._halves = [cells[kept & (self._stretch % 2 == side)] for side in (0, 1)]
+
+    def predictors(self, targets: Floats, known: Bools) -> Bools:
+        if known.all() or np.ptp(targets) <= 1e-9 * np.abs(targets).max() or not all(map(len, self._halves)):
+            return known
+        losses, spread = np.zeros((len(known), _STRETCHES)), np.average((targets - targets.mean()) ** 2)
+        for grown_on, tested_on in (self._halves, self._halves[::-1]):
+            half, other = self._sample.only(grown_on), self._sample.only(tested_on)
+            fitter = Forest(trees=_PROBE_TREES, min_leaf=_leaf_rows(half)).bind(half, self._rng)
+            fitter.adapt(targets[grown_on])
+            fitter.fit(targets[grown_on])
+            function, gains, rows = fitter.function(), fitter.importances().sum(axis=0), np.arange(len(tested_on))
+            errors = (function(other.states)[rows, other.action] - targets[tested_on]) ** 2
+            for column in np.argsort(-gains * ~known)[: min(_MOST_SUSPECTS, np.count_nonzero(gains * ~known))]:
+                shuffled = other.states.copy()
+                self._rng.shuffle(shuffled[:, column])
+                worse = (function(shuffled)[rows, other.action] - targets[tested_on]) ** 2 - errors
+                losses[column] += np.bincount(self._stretch[tested_on], other.count * worse, _STRETCHES)
+        rows_tested = sum(self._sample.count[half].sum() for half in self._halves)
+        noise = _SIGNIFICANT * np.sqrt(_STRETCHES) * losses.std(axis=1, ddof=1)
+        return np.asarray(known | (losses.sum(axis=1) > np.maximum(noise, _LEAST_GAIN * spread * rows_tested)))
+
+
+def relevant_columns(
+    sample: Sample, rng: np.random.Generator, choices: Floats | None = None, known: Bools | None = None
+) -> Bools:
+    """Return which columns matter. Or add to those `known` the ones that a policy's `choices` (states, actions) use."""
+    columns = len(sample.schema.columns)
+    relevant = np.arange(columns) == sample.schema.clock
+    if columns == 1:
+        return np.ones(1, bool)
+    embedding = Embedding.of(sample.schema, sample.states)
+    predictors = _Probe(sample, rng).predictors
+
+    def surprises(column: int) -> Iterator[Floats]:
+        """Yield what the next value of a column holds beyond its present one."""
+        x = embedding.weighted((np.arange(columns) == column).astype(float))(sample.states)
+        if x.shape[1]:
+            surprise, _ = _beyond_itself(sample, (x @ rng.normal(size=x.shape[1]))[:, None])
+            if surprise.std() > 1e-6:
+                yield surprise[:, 0]
+
+    if known is None:
+        relevant, probed = predictors(sample.reward, relevant), np.zeros(columns, bool)
+        relevant = predictors(sample.successors.sum(axis=1).round(9), relevant)
+    else:
+        relevant, probed = known.copy(), known.copy()
+    if choices is not None and sample.successors.nnz:
+        relevant = predictors(choices[sample.state] @ rng.normal(size=sample.actions), relevant)
+    while sample.successors.nnz and not relevant.all() and (relevant & ~probed).any() and probed.sum() < _MOST_PROBES:
+        column = int(np.argmax(relevant & ~probed))
+        probed[column] = True
+        for surprise in surprises(column):
+            relevant = predictors(surprise, relevant)
+    return relevant if relevant.any() else ~relevant
+
+
+def _beyond_itself(sample: Sample, x: Floats) -> tuple[Floats, Floats]:
+    """Regress each column's next value on its present one. Return the residuals (cells, k), and the correlations."""
+    going_on = sample.successors.sum(axis=1)
+    weights = sample.count * going_on / (sample.count @ going_on)
+    now, after = x[sample.state], (sample.successors @ x) / np.maximum(going_on, 1e-12)[:, None]
+    now, after = now - weights @ now, after - weights @ after
+    slope = weights @ (now * after) / np.maximum(weights @ now**2, 1e-12)
+    correlation = slope * np.sqrt(weights @ now**2 / np.maximum(weights @ after**2, 1e-12))
+    return (after - slope * now) * (going_on > 0)[:, None], correlation
+
+
+def steered_columns(sample: Sample) -> Bools:
+    """Return the number columns that a policy could push, step by step, beyond what the log shows."""
+    steered = np.zeros(len(sample.schema.columns), bool)
+    embedding = Embedding.of(sample.schema, sample.states)
+    numbers = embedding.level == NUMBER
+    if not sample.successors.nnz or not numbers.any():
+        return steered
+    x = embedding(sample.states)[:, numbers]
+    surprise, correlation = _beyond_itself(sample, x)
+    slow = correlation > _PERSISTENT
+    surprise, x, column = surprise[:, slow], x[sample.state][:, slow], embedding.column[numbers][slow]
+    total = (surprise**2).sum(axis=0)
+    for _ in range(2):  # The action moves a speed, and the speed a position.
+        drivers = np.column_stack([np.eye(sample.actions)[sample.action], x[:, steered[column]]])
+        moments = drivers.T @ surprise
+        explained = (moments * np.linalg.lstsq(drivers.T @ drivers, moments)[0]).sum(axis=0)
+        steered[column] |= explained > (_STEERED + 3 * drivers.shape[1] / len(drivers)) * total + 1e-9
+    return steered
+
+
+def pilot(
+    sample: Sample, rule: Rule, relevant: Bools, *, gamma: float, steps: float, rng: np.random.Generator
+) -> Pilot:
+    names = [column.name for column, matters in zip(sample.schema.columns, relevant, strict=True) if matters]
+    fitter = Forest(trees=_PILOT_TREES, min_leaf=_leaf_rows(sample), columns=names).bind(sample, rng)
+    iterations = min(_MOST_ITERATIONS, int(np.ceil(1.5 * steps)) if steps > 1 else 1)
+    outcome = bellman_loop(sample, fitter, rule, gamma=gamma, steps=steps, iterations=iterations)
+    gains = fitter.importances().sum(axis=0)
+    # The error of a local fit grows with a column's effect, and shrinks only slowly with more centres.
+    stretch = np.maximum((gains / gains.max()) ** (1 / 3), _LEAST_STRETCH) if gains.any() else np.ones_like(gains)
+    stretch *= [1 if column.categories is None else _CATEGORY_STRETCH for column in sample.schema.columns]
+    return Pilot(outcome.q, sample.targets(outcome.v, gamma), stretch * relevant)

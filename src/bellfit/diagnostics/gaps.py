@@ -1,0 +1,127 @@
+"""Where a policy goes that the log does not, and how much of its value rests on those places."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.approx.sample import Sample
+from bellfit.approx.support import Support
+from bellfit.approx.table import StateIndex
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.diagnostics.lenses import Lens
+from bellfit.diagnostics.readings import Reading
+
+_SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
+_HOLES_A_SINGLE = 2.5  # Chance leaves about as many cells empty as it leaves with one row (Good and Turing).
+_EDGE_ALLOWANCE = 4.0  # times the rate at which a covered policy steps past the log's extremes by chance
+
+
+@dataclass(frozen=True)
+class Hole:
+    """An action that the log never takes in a place."""
+
+    place: int
+    action: int | None  # None for an action that is not in the log at all, or that is ruled out
+    share: float  # of the policy's time
+
+
+@dataclass(frozen=True)
+class Edge:
+    """The policy takes an action beyond the range of a column in which the log took it."""
+
+    column: int
+    action: int
+    limit: float
+    above: bool
+
+
+@dataclass(frozen=True)
+class Gaps:
+    chance: float = 0.0  # the discounted chance that the policy meets a true gap
+    assumed: float = 0.0  # the part of the estimate that is earned from then on, and so is a guess
+    share: float = 0.0  # of the policy's time that is spent in gaps of any kind
+    stray_visits: float = 0.0  # expected visits to cells of a table that are empty only by chance
+    stray_squares: float = 0.0  # the sum of those visits' squares, cell by cell
+    holes: tuple[Hole, ...] = ()  # the largest first
+    edge: Edge | None = None
+
+
+def arrivals(sample: Sample, weights: Floats, gamma: float) -> Floats:
+    """Return the discounted visits to each state that follow from the cells' weights."""
+    return np.asarray(sample.starts + gamma * (sample.successors.T @ (weights * sample.count)))
+
+
+def find_gaps(
+    sample: Sample, support: Support, lens: Lens, probabilities: Floats, fitted: Reading, gamma: float, relevant: Bools
+) -> Gaps:
+    """Run the lens's averaging chain until it meets a gap. `probabilities` is (states, actions)."""
+    place, known = support.places.locate(sample.states)
+    counts = support.counts[place] * known[:, None]
+    tabular = isinstance(support.places, StateIndex)
+    unlogged = np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)
+    ruled_out = np.zeros(counts.shape, bool) if sample.allowed is None else ~sample.allowed
+    empty = ((counts == 0) | ruled_out) & (probabilities > 0)
+    ranges = _Ranges(sample, np.flatnonzero(relevant & (not tabular)))
+    beyond = ranges.beyond() & (probabilities > 0) & ~empty
+    if not (empty.any() or beyond.any() or unlogged.any()):
+        return Gaps()
+
+    visits = arrivals(sample, lens.occupancy(probabilities, gamma), gamma)
+    flow, steps = visits[:, None] * probabilities, visits.sum()
+    sure = empty & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= _SURELY_AVOIDED))
+    singles = flow[(counts > 0) & (counts <= (1 if tabular else 2))].sum()
+    by_chance = min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure].sum(), 1e-300))
+    expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
+    past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
+    stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)
+
+    chance = assumed = 0.0
+    if stops.any() or unlogged.any():
+        first = arrivals(sample, lens.occupancy(probabilities * (1 - stops), gamma), gamma)
+        chance = min(1.0, float(first @ ((probabilities * stops).sum(axis=1) + unlogged)))
+        assumed = float(first @ (probabilities * stops * fitted.q).sum(axis=1))
+    strays = flow * (empty & ~sure) * by_chance * tabular
+    holes = _largest_holes(np.where(known, place, -1), flow * empty / steps)
+    if (lost := (visits @ unlogged + flow[ruled_out].sum()) / steps) > 0:
+        holes = (Hole(-1, None, float(lost)), *holes)
+    share = ((flow * stops).sum() + strays.sum() + visits @ unlogged) / steps
+    edge = ranges.most_crossed(flow * beyond) if past_edge and flow[beyond].any() else None
+    return Gaps(chance, assumed, float(share), float(strays.sum()), float((strays**2).sum()), holes, edge)
+
+
+def _largest_holes(place: Ints, shares: Floats, most: int = 3) -> tuple[Hole, ...]:
+    """Place -1 stands for the states that the log never acts in."""
+    totals = np.zeros((place.max() + 2, shares.shape[1]))
+    np.add.at(totals, place + 1, shares)
+    largest = np.unravel_index(np.argsort(-totals, axis=None)[:most], totals.shape)
+    return tuple(
+        Hole(int(p) - 1, int(a), float(totals[p, a])) for p, a in zip(*largest, strict=True) if totals[p, a] > 0
+    )
+
+
+class _Ranges:
+    """The range of each number column that matters, among the rows of each action."""
+
+    def __init__(self, sample: Sample, columns: Ints) -> None:
+        self._columns = [column for column in columns if sample.schema.columns[column].categories is None]
+        self._x = sample.states[:, self._columns]
+        self._rows = np.bincount(sample.action, sample.count, sample.actions)
+        taken = [self._x[sample.state[sample.action == action]] for action in range(sample.actions)]
+        self._low = np.array([np.fmin.reduce(x, initial=np.nan) for x in taken])
+        self._high = np.array([np.fmax.reduce(x, initial=np.nan) for x in taken])
+
+    def beyond(self) -> Bools:
+        """Return (states, actions)."""
+        sides = zip(self._low, self._high, strict=True)
+        return np.column_stack([((self._x < low) | (self._x > high)).any(axis=1) for low, high in sides])
+
+    def chance_rates(self) -> Floats:
+        """One more draw is a new extreme of n with chance 2 / (n + 1), in each column."""
+        return np.asarray(2 * len(self._columns) / (self._rows + 1))
+
+    def most_crossed(self, flow: Floats) -> Edge:
+        action = int(flow.sum(axis=0).argmax())
+        crossings = [flow[:, action] @ side for side in (self._x < self._low[action], self._x > self._high[action])]
+        above, place = np.unravel_index(np.argmax(crossings), np.shape(crossings))
+        limit = (self._high if above else self._low)[action, place]
+        return Edge(int(self._columns[place]), action, float(limit), bool(above))

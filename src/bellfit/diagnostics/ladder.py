@@ -1,0 +1,100 @@
+"""Local fits at rising resolutions. The change between the finest two measures the error of approximation."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import sparse
+
+from bellfit.approx.embedding import Embedding
+from bellfit.approx.radial import RadialMap
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Bools, Floats
+from bellfit.batch.attainable import Attainable
+from bellfit.batch.relevance import Pilot, pilot
+from bellfit.diagnostics.lenses import LocalLens, View
+from bellfit.diagnostics.readings import Reading, reading
+from bellfit.diagnostics.trends import trends
+from bellfit.logs.log import Log
+
+_COARSEST = 16  # centres
+_MOST_UNKNOWNS = 1400  # centres times actions, since the solve is dense
+_SMOOTHINGS = (0.003, 0.03, 0.3, 1.0)
+_MOST_CANCELLATION = 1.6
+_MOST_NOISE_GROWTH = 2.0  # A finer fit whose standard error grows by more than this is too thin to believe.
+
+
+@dataclass(frozen=True, eq=False)
+class Rung:
+    features: sparse.csr_array
+    lens: LocalLens
+    smoothing: float
+    view: View
+    reading: Reading
+
+
+@dataclass(frozen=True, eq=False)
+class Ladder:
+    rungs: list[Rung]  # coarse to fine; at least two
+    trends: Floats
+    pilot: Pilot
+    corrected: Reading  # the pilot forest, corrected by the finest weights: a family that fails in other ways
+    smoothing_bias: float
+
+    @property
+    def finest(self) -> Rung:
+        return self.rungs[-1]
+
+    @property
+    def bias(self) -> float:
+        """How far the finest fit may be off through approximation alone."""
+        rivals = (self.rungs[-2].reading, self.corrected)
+        return max(self.smoothing_bias, *(abs(rival.estimate - self.finest.reading.estimate) for rival in rivals))
+
+
+def is_stable(fitted: Reading, bounds: Attainable) -> bool:
+    slack = 0.05 * (bounds.high - bounds.low) + 1e-6 * abs(bounds.high)
+    inside = min(bounds.low, 0) - slack <= fitted.estimate <= max(bounds.high, 0) + slack
+    endless = fitted.weights.sum() > (1.1 if bounds.certain else 100) * bounds.steps
+    return inside and not endless and fitted.cancellation <= _MOST_CANCELLATION
+
+
+def climb(
+    log: Log,
+    sample: Sample,
+    probabilities: Floats,
+    relevant: Bools,
+    *,
+    gamma: float,
+    bounds: Attainable,
+    rng: np.random.Generator,
+) -> Ladder:
+    """Fit the policy (points, actions) coarsely, and then as finely as the effective number of rows bears."""
+    at_states = sample.state_means(probabilities)
+    guide = pilot(sample, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
+    embedding = Embedding.of(sample.schema, sample.states).weighted(guide.stretch)
+    global_trends = trends(sample, guide.targets)
+
+    def rung(centres: int, chances: Floats, below: Rung | None) -> Rung:
+        features = RadialMap.of(embedding, sample.states, chances, centres, rng)(sample.states)
+        lens = LocalLens(sample, features, global_trends)
+        for smoothing in _SMOOTHINGS:
+            view = lens.view(at_states, gamma, smoothing)
+            fitted = reading(log, sample, view, probabilities, gamma)
+            calm = below is None or fitted.variance <= _MOST_NOISE_GROWTH**2 * below.reading.variance
+            if calm and is_stable(fitted, bounds):
+                break
+        return Rung(features, lens, smoothing, view, fitted)
+
+    most = max(1, _MOST_UNKNOWNS // sample.actions)
+    rungs = [rung(min(_COARSEST, -(-most // 4)), sample.visits, None)]
+    finest = int(np.clip(0.8 * rungs[0].reading.effective_rows ** (2 / 3), min(most, 2 * _COARSEST), most))
+    for centres in ([finest // 3] if finest > 4.5 * _COARSEST else []) + [finest]:
+        # Half of the centres go where the policy goes.
+        used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
+        rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))
+    corrected = reading(log, sample, replace(rungs[-1].view, q=guide.q), probabilities, gamma)
+    smoothing_bias, top = 0.0, rungs[-1]
+    if top.smoothing >= _SMOOTHINGS[-2]:  # The bias grows in step with the smoothing, so extend its line back to 0.
+        other = reading(log, sample, top.lens.view(at_states, gamma, 1.3 - top.smoothing), probabilities, gamma)
+        smoothing_bias = min(abs(other.estimate - top.reading.estimate), bounds.high - bounds.low) * top.smoothing / 0.7
+    return Ladder(rungs, global_trends, guide, corrected, smoothing_bias)

@@ -1,0 +1,228 @@
+"""One policy's value from a log, with its three sources of error: noise, approximation and gaps."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bellfit.approx.sample import Sample
+from bellfit.approx.support import Support
+from bellfit.approx.table import StateIndex
+from bellfit.base.arrays import Bools, Floats
+from bellfit.batch.attainable import attainable
+from bellfit.batch.importance import effective_size, steps_of
+from bellfit.batch.relevance import relevant_columns, steered_columns
+from bellfit.diagnostics.gaps import Gaps, find_gaps
+from bellfit.diagnostics.ladder import Ladder, climb, is_stable
+from bellfit.diagnostics.lenses import LocalLens, TableLens, View
+from bellfit.diagnostics.readings import Reading, reading
+from bellfit.diagnostics.replay import Replay, Replayed
+from bellfit.logs.log import Log
+from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
+
+_MOST_LONE_ROWS = 0.2  # A table is worth trying if fewer of the rows than this are alone in their state.
+_FEW_STRAYS = 0.005  # of the policy's time
+_MISFIT = 3.0  # standard errors
+_ENOUGH_WEIGHTED_ROWS = 30
+_REPLAY_STEPS = 80_000
+_TRUST_IN_FIT = 0.2  # A replay may be off by this share of its distance from the fitted value.
+
+
+@dataclass(frozen=True, eq=False)
+class Valuation:
+    method: str
+    reading: Reading
+    bias: float  # an allowance for the error of approximation
+    gaps: Gaps
+    support: Support  # whose places `gaps` names
+    stable: bool = True
+    stray_spread: float = 0.0  # how much the actions of one state differ, and so how wrong a cell's stand-in may be
+    left_log: float = 0.0  # the part of `gaps.chance` that only a replay found
+    ladder: Ladder | None = None
+
+
+class Valuer:
+    """A log made ready for scoring policies."""
+
+    def __init__(self, log: Log, gamma: float, rng: np.random.Generator) -> None:
+        self.log, self.gamma, self._rng = log, gamma, rng
+        self.sample, self.bounds = Sample.of(log), attainable(log, gamma)
+
+    @cached_property
+    def regions(self) -> Support:
+        return Support.of(self.sample)
+
+    @cached_property
+    def relevant(self) -> Bools:
+        return relevant_columns(self.sample, self._rng) | steered_columns(self.sample)
+
+    @cached_property
+    def index(self) -> StateIndex | None:
+        """The states, if they repeat enough for a table."""
+        sample = self.sample
+        lone = np.count_nonzero(sample.visits == 1) / sample.rows
+        return (
+            StateIndex.of(sample) if lone <= _MOST_LONE_ROWS or sample.has_no_neighbours or sample.rows < 20 else None
+        )
+
+    @cached_property
+    def replay(self) -> Replay | None:
+        return Replay.of(self.log, self.relevant)
+
+    def value(self, policy: Any, probabilities: Floats) -> Valuation:
+        """Score a policy, given its probabilities (points, actions)."""
+        table = None if self.index is None else self._by_table(probabilities, self.index)
+        if table and (self.sample.has_no_neighbours or self.sample.rows < 20 or table.gaps.share <= _FEW_STRAYS):
+            return self._with_propensities(table, probabilities)
+        local = self._by_local_fits(probabilities)
+        if table and self._misfit(local.reading) > _MISFIT:
+            return self._with_propensities(table, probabilities)
+        if self.replay is not None:
+            return self._by_replay(
+                local, self.replayed(policy, probabilities, local.reading.q, _REPLAY_STEPS, local.reading.weights.sum())
+            )
+        return self._with_propensities(local, probabilities)
+
+    def _by_table(self, probabilities: Floats, index: StateIndex) -> Valuation:
+        log, sample, at_states = self.log, self.sample, self.sample.state_means(probabilities)
+        lens, support = TableLens(sample, index), Support.of(sample, index)
+        fitted = reading(log, sample, lens.view(at_states, self.gamma), probabilities, self.gamma)
+        gaps = find_gaps(sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool))
+        stable = is_stable(fitted, self.bounds) or gaps.chance > 0
+        return Valuation("table", fitted, 0.0, gaps, support, stable, _action_spread(sample, support, fitted))
+
+    def _by_local_fits(self, probabilities: Floats) -> Valuation:
+        sample, at_states = self.sample, self.sample.state_means(probabilities)
+        relevant = relevant_columns(sample, self._rng, at_states, known=self.relevant)
+        ladder = climb(self.log, sample, probabilities, relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng)
+        top = ladder.finest
+        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant)
+        stable = is_stable(top.reading, self.bounds) or gaps.chance > 0
+        return Valuation("local fits", top.reading, ladder.bias, gaps, self.regions, stable, ladder=ladder)
+
+    def _misfit(self, fitted: Reading) -> float:
+        """Return by how many standard errors the cells' mean residuals are larger than noise would make them."""
+        cell, count = self.sample.of_row, self.sample.count
+        residuals = fitted.residuals
+        agreement = np.bincount(cell, residuals) ** 2 - np.bincount(cell, residuals**2)
+        agreement /= count
+        return float(agreement.sum() / (np.sqrt(agreement @ agreement) or 1))
+
+    def replayed(self, policy: Any, probabilities: Floats, q: Floats, budget: int, steps: float) -> Replayed:
+        """Replay for about `budget` steps in all, where the policy's discounted length is about `steps`."""
+        assert self.replay is not None
+        log = self.log
+        if isinstance(policy, TargetAction | TargetProbs):  # Known only at logged points, so ask the nearest.
+            nearest = self.replay.nearest_points()
+
+            def choose(states: Floats, like: Any) -> Floats:
+                return probabilities[nearest(states)]
+        else:
+
+            def choose(states: Floats, like: Any) -> Floats:
+                return probabilities_elsewhere(log, policy, states, like)
+
+        length = min(steps / max(0.2, 1 - (1 - self.gamma) * steps), log.horizon or np.inf)
+        episodes = int(np.clip(budget / max(length, 1), 60, 4000))
+        return self.replay.play(choose, q[self.sample.of_point], self.gamma, episodes, self._rng)
+
+    def _by_replay(self, local: Valuation, replayed: Replayed) -> Valuation:
+        fitted, distance = local.reading, abs(replayed.estimate - local.reading.estimate)
+        fitted = replace(fitted, estimate=replayed.estimate, hidden_variance=fitted.hidden_variance + replayed.variance)
+        gaps = replace(local.gaps, chance=replayed.left, assumed=replayed.assumed, share=0.0)
+        bias = _TRUST_IN_FIT * distance + replayed.unfinished * local.bias
+        return replace(
+            local, method="replay", reading=fitted, bias=bias, gaps=gaps, stable=True, left_log=replayed.left
+        )
+
+    def _with_propensities(self, fitted: Valuation, probabilities: Floats) -> Valuation:
+        """For one step, return the doubly robust estimate: it is unbiased whatever the fit."""
+        log, sample = self.log, self.sample
+        if log.propensity is None or not log.terminated.all():
+            return fitted
+        chosen = probabilities[log.point, log.action]
+        ratios = chosen / log.propensity
+        size = effective_size(ratios)
+        # The ratios average 1 if the propensities are right and the log could have taken every action that is needed.
+        if size < _ENOUGH_WEIGHTED_ROWS or abs(np.log(ratios.mean())) > 4 / np.sqrt(size):
+            return fitted
+        views = [View(np.full_like(fitted.reading.q, log.reward.mean()), sample.count, np.zeros(len(sample.count)))]
+        if fitted.ladder:
+            views += [rung.view for rung in fitted.ladder.rungs]
+        elif self.index:
+            views.append(TableLens(sample, self.index).view(sample.state_means(probabilities), self.gamma))
+        readings = []
+        for view in views:
+            # Take each row out of its own fit, in the residual and in the fitted value alike.
+            leverage = view.leverage[sample.of_row]
+            if leverage.max() < 0.9:
+                weights = (ratios / ratios.sum() - chosen * leverage / len(ratios)) / (1 - leverage)
+                readings.append(
+                    reading(log, sample, replace(view, leverage=0 * view.leverage), probabilities, self.gamma, weights)
+                )
+        gaps = replace(fitted.gaps, share=fitted.gaps.chance, stray_visits=0.0, stray_squares=0.0)
+        best = min(readings, key=lambda one: one.variance)
+        return replace(fitted, method="doubly robust", reading=best, bias=0.0, gaps=gaps, stable=True)
+
+    def logged(self, like: Valuation) -> tuple[Valuation, float]:
+        """Score the logged behaviour, on the features of another valuation so that their errors tend to cancel.
+
+        Also return how far the fitted value is from what the logged rewards add up to, where noise cannot explain it.
+        """
+        log = self.log
+        merged = replace(
+            log, schema=replace(log.schema, actions=log.actions[:1]), taken=np.zeros_like(log.taken), propensity=None
+        )
+        sample, always = Sample.of(merged), np.ones((len(log.states), 1))
+        at_states = always[: len(sample.states)]
+        if like.ladder is None:
+            views = [TableLens(sample, StateIndex.of(sample)).view(at_states, self.gamma)]
+        else:
+            lenses = [LocalLens(sample, rung.features, like.ladder.trends) for rung in like.ladder.rungs[-2:]]
+            views = [lens.view(at_states, self.gamma, 0.003) for lens in lenses]
+            if not is_stable(reading(merged, sample, views[-1], always, self.gamma), self.bounds):
+                views = [lenses[-1].view(at_states, self.gamma, smoothing) for smoothing in (1.0, 0.3)]
+        readings = [reading(merged, sample, view, always, self.gamma) for view in views]
+        fitted, bias = readings[-1], abs(readings[0].estimate - readings[-1].estimate)
+        support = like.support if like.ladder else Support.of(sample, StateIndex.of(sample))
+        lens = lenses[-1] if like.ladder else TableLens(sample, StateIndex.of(sample))
+        if like.ladder:
+            support = replace(support, counts=support.counts.sum(axis=1, keepdims=True))
+        relevant = self.relevant if like.ladder else np.zeros(len(log.schema.columns), bool)
+        gaps = find_gaps(sample, support, lens, at_states, fitted, self.gamma, relevant)
+        valuation = Valuation(like.method, fitted, bias, gaps, support, is_stable(fitted, self.bounds))
+        if not log.has_starts:
+            return valuation, 0.0
+
+        # The logged rewards themselves, with the fit standing in only for what follows a truncation.
+        discounts = self.gamma ** steps_of(log) / log.episodes
+        direct = reading(
+            merged, sample, replace(views[-1], leverage=0 * views[-1].leverage), always, self.gamma, discounts
+        )
+        is_last = np.diff(log.episode, append=-1) != 0
+        beyond = self.gamma * float(discounts[is_last & ~log.terminated].sum())
+        apart = abs(direct.estimate - fitted.estimate)
+        noise = np.sqrt(np.sum((direct.influence - fitted.influence) ** 2) + fitted.hidden_variance)
+        mismatch = apart if apart > 3 * noise + 1e-6 * abs(direct.estimate) and len(direct.influence) >= 20 else 0.0
+        if mismatch or not beyond or (beyond < 0.5 and direct.variance < 1.5 * (fitted.variance + bias**2)):
+            gaps = gaps if beyond else Gaps()
+            valuation = Valuation("logged returns", direct, beyond * max(bias, mismatch), gaps, support)
+        return valuation, mismatch
+
+
+def _action_spread(sample: Sample, support: Support, fitted: Reading) -> float:
+    """Return the root mean square of the actions' true differences from their state's mean, less the noise."""
+    counts = support(sample.states)
+    rows, state_rows = counts[sample.state, sample.action], counts.sum(axis=1)[sample.state]
+    differences = (
+        fitted.q[sample.state, sample.action] - ((fitted.q * counts).sum(axis=1) / counts.sum(axis=1))[sample.state]
+    )
+    compared = (rows < state_rows) & (rows > 1)
+    if not compared.any():
+        return float(np.ptp(fitted.q))
+    noise = np.bincount(sample.of_row, fitted.residuals**2) / sample.count * (1 / rows - 1 / state_rows)
+    excess, weights = (differences**2 - noise)[compared], np.minimum(rows[compared], 20) ** 2
+    mean = np.average(excess, weights=weights)
+    error = np.sqrt(np.sum((weights * (excess - mean)) ** 2)) / weights.sum()
+    return float(np.sqrt(max(mean, 0) + error))

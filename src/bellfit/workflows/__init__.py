@@ -1,0 +1,1 @@
+"""Whole jobs: splitting, selection, the result and its saving."""
