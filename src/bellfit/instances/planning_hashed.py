@@ -150,12 +150,14 @@ class Hashed:
         rows[:, 1:] = rows[:, 1:] * (self.gamma / self.successors) - self.features(state)
         return rows
 
-    def exact_loss(self, choose: Callable[[Floats], int], enough: float = math.inf, episodes: int = 50) -> float:
-        """Return the mean sum of gaps of a policy that picks among exact rows. Stop early if it is far past `enough`."""
+    def exact_loss(self, choose: Callable[[Floats], int], enough: float = math.inf) -> float:
+        """Return the mean sum of gaps of a policy that picks among exact rows. It stops once past `enough`."""
         rng, total = np.random.default_rng([self.seed, 2]), 0.0
+        length = self.horizon or steps_until_negligible(self.gamma, 1e-4)
+        episodes = max(20, 1500 // length)
         for episode in range(1, episodes + 1):
             state = self.first_state(rng)
-            for step in range(self.horizon or steps_until_negligible(self.gamma, 1e-4)):
+            for step in range(length):
                 action = choose(self.rows(state))
                 total += self.gamma**step * self.gap(state, action)
                 state = _draw(self, state, action, rng)[0]

@@ -17,7 +17,7 @@ from bellfit.simulators.protocols import Resettable, observation_key
 FEW_EPISODES = 30  # Enough once theta is pinned, when only the features are left to test.
 _START_DRAWS = 1000
 _SCREEN_DRAWS = 32
-_CONFIRM_DRAWS = 1024
+_CONFIRM_DRAWS = 512
 _SUSPECT, _CERTAIN = 2.5, 4.0  # Standard errors. Only a suspect state, measured afresh, can become certain.
 RELATIVE_TOLERANCE = 1e-4  # Of the values in play: well above the rounding of 32-bit features.
 
@@ -28,7 +28,17 @@ class Starts:
 
     mean: Floats  # of the features
     distinct: list[State]
-    complete: bool  # no start was seen just once, so few can be missing
+    counts: list[int]
+
+    @property
+    def complete(self) -> bool:
+        """No start was seen just once, so few can be missing."""
+        return min(self.counts) > 1
+
+    def promise(self, theta: Floats) -> float:
+        """Return the mean value that theta gives the start, plus two standard errors for the sampling of starts."""
+        values = np.repeat([state.psi @ theta for state in self.distinct], self.counts)
+        return float(values.mean() + 2 * values.std() / math.sqrt(len(values)))
 
 
 def draw_starts(simulator: Resettable, task: Task) -> Starts:
@@ -46,7 +56,7 @@ def draw_starts(simulator: Resettable, task: Task) -> Starts:
         if draws % _START_DRAWS == 0 and (min(counts.values()) > 1 or len(counts) > 0.7 * _START_DRAWS):
             break
     mean = np.average([state.psi for state in states.values()], axis=0, weights=list(counts.values()))
-    return Starts(mean, list(states.values()), min(counts.values()) > 1)
+    return Starts(mean, list(states.values()), list(counts.values()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -190,7 +200,7 @@ class Checker:
         return None
 
     def _random_length(self) -> int:
-        """Stop with probability 1 - gamma a step: the plain sum over such an episode is a discounted sum, on average."""
+        """Stop with probability 1 - gamma a step. On average, the plain sum is then the discounted one."""
         if self.task.gamma < 1:
             return int(self.rng.geometric(1 - self.task.gamma))
         assert self.task.horizon is not None
@@ -201,7 +211,7 @@ class Checker:
 
     def _is_suspect(self, look: NoisyLook) -> bool:
         return bool(
-            np.min(np.abs(look.residuals) - _SUSPECT * look.errors) > self._current_tolerance() + self.allowance
+            np.min(np.abs(look.residuals) - _SUSPECT * look.seen_errors) > self._current_tolerance() + self.allowance
         )
 
     def _confirmed(self, policy: Lookahead, state: State, margin: float = -1.0) -> NoisyLook | None:
@@ -217,7 +227,10 @@ class Checker:
             open_actions = (misses - _CERTAIN * look.errors <= tolerance / 2).nonzero()[0]
             if not len(open_actions):
                 return look
-            if np.any(misses + margin * look.errors <= tolerance) or look.errors[open_actions].max() <= tolerance / 8:
+            if (
+                np.any(misses + margin * look.seen_errors <= tolerance)
+                or look.errors[open_actions].max() <= tolerance / 8
+            ):
                 return None
             for index in open_actions:
                 measured[index] += measure_td(simulator, self.task, state, actions[index], measured[index].count)

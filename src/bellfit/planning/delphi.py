@@ -205,6 +205,6 @@ class Answers(Evidence):
         return (
             "The features cannot represent the expert's value. The first "
             f"{self._contradicted_after} answers contradict each other: at one of the states asked about, every "
-            f"parameter misses the expert's Bellman equation by at least {self.misfit:.3g}. The plan is the best policy "
-            "that was found, and has no guarantee. Add features, or clone the expert with a classifier (imitate)."
+            f"parameter misses the expert's Bellman equation by at least {self.misfit:.3g}. The plan is the best "
+            "policy that was found, and has no guarantee. Add features, or use bellfit.imitate with a classifier."
         )

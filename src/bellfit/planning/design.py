@@ -1,8 +1,8 @@
 """Least-squares policy iteration on a G-optimal design (Lattimore, Szepesvari and Weisz, 2020).
 
 It needs a generative model, and that the q of every policy be linear. A design rho with
-g = max |phi|^2 in the norm of (sum rho phi phi^T)^-1 lets least squares on its few points extrapolate everywhere: errors
-of eta there become at most eta sqrt(g), and g can be brought down to d.
+g = max |phi|^2 in the norm of (sum rho phi phi^T)^-1 lets least squares on its few points extrapolate everywhere:
+errors of eta there become at most eta sqrt(g), and g can be brought down to d.
 """
 
 from collections.abc import Sequence

@@ -47,7 +47,9 @@ class Classified(Lookahead):
 
     def __call__(self, simulator: Resettable, state: State) -> Look:
         action, available = int(self.classifier.predict(state.psi[None])[0]), simulator.available()
-        return NoisyLook(state, [action if action in available else available[0]], 0, np.zeros(1), np.zeros(1), [])
+        return NoisyLook(
+            state, [action if action in available else available[0]], 0, np.zeros(1), np.zeros(1), np.zeros(1), []
+        )
 
 
 class Imitator:

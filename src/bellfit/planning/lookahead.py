@@ -54,7 +54,8 @@ class NoisyLook(NamedTuple):
     actions: Sequence[int]
     best: int
     residuals: Floats
-    errors: Floats  # the standard errors of the residuals
+    seen_errors: Floats  # the standard errors of the residuals, from the draws alone
+    errors: Floats  # with room for an event too rare to have been drawn, which could forfeit the state's whole value
     measured: list[TD]
 
     def rows(self, gamma: float) -> Floats:
@@ -121,13 +122,10 @@ class Lookahead:
     def summary(self, state: State, actions: Sequence[int], measured: list[TD]) -> NoisyLook:
         residuals = np.array([each.residual(self.theta) for each in measured])
         value = abs(float(state.psi @ self.theta))
-        # The second term stands for an event too rare to have been drawn, which could forfeit the whole value.
-        errors = [
-            math.hypot(math.sqrt(each.variance(self.theta) / each.count), (value + abs(each.mean[0])) / each.count)
-            for each in measured
-        ]
+        seen = [math.sqrt(each.variance(self.theta) / each.count) for each in measured]
+        errors = np.hypot(seen, [(value + abs(each.mean[0])) / each.count for each in measured])
         best = int(self._distances(residuals).argmin())
-        return NoisyLook(state, actions, best, residuals, np.array(errors), measured)
+        return NoisyLook(state, actions, best, residuals, np.array(seen), errors, measured)
 
 
 def act_in(env: Any, policy: Lookahead, observation: Any, step: int, rng: np.random.Generator) -> int:

@@ -154,7 +154,7 @@ class Search:
             status, reasons = error.status, [str(error)]
         if (against := evidence.against_features()) is not None:
             status, reasons = "unrealizable", [against, *reasons]
-        promise, length = float(setting.starts.mean @ self._theta), self._checker.length(self._theta)
+        promise, length = setting.starts.promise(self._theta), self._checker.length(self._theta)
         repeats = evidence.deterministic and len(setting.starts.distinct) == 1
         policy = self._checker.policy(self._theta)
         meter.max_samples = int(_CHOICE_SHARE * setting.max_samples)

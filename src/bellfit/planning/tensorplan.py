@@ -56,8 +56,8 @@ def tensorplan(
     Args:
         bound: at least the norm of the optimal parameter. With no expert, nothing can prove it too small.
         deterministic: None starts with exact rows, tests them all along, and starts again once an outcome varies.
-        max_nodes: by default a problem that is too large raises `LimitError`. With this budget it is tried, and the best
-            policy so far comes back with an upper bound on the optimum.
+        max_nodes: by default a problem that is too large raises `LimitError`. With this budget it is tried, and the
+            best policy so far comes back with an upper bound on the optimum.
     """
     if max_nodes is not None:
         check_count("max_nodes", max_nodes)
@@ -95,8 +95,8 @@ def _too_large(setting: Setting, what: str) -> LimitError:
     actions, dimension = len(setting.simulator.actions), setting.task.dimension
     return LimitError(
         f"TensorPlan with {actions} actions and {dimension} features {what}. Its search takes up to "
-        f"{actions}^{dimension} nodes; about a million can be searched, or ten thousand under noise. Use fewer features, "
-        "use DELPHI with an expert, or set max_nodes to get the best policy found within that many."
+        f"{actions}^{dimension} nodes; about a million can be searched, or ten thousand under noise. Use fewer "
+        "features, use DELPHI with an expert, or set max_nodes to get the best policy found within that many."
     )
 
 

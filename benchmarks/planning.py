@@ -1,0 +1,196 @@
+"""DELPHI and TensorPlan: expert queries, samples, time, and bellfit's share of it.
+
+    python benchmarks/planning.py [baselines] [exact] [noisy] [tensorplan] [overhead] [--seeds N]
+
+Nothing here is compiled, so there is no compile time. Each part takes up to about two minutes.
+"""
+
+import argparse
+import math
+import signal
+import statistics
+import time
+from collections import Counter
+
+import numpy as np
+
+import bellfit
+from bellfit.instances.planning import BENCHMARKS
+from bellfit.instances.planning_hashed import Hashed
+from bellfit.planning.imitation import METHODS, Scored
+from bellfit.planning.tensorplan import iteration_bound
+
+RIVALS = ("cloning", "dagger", "aggrevate")
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def spread(values, most=math.inf):
+    low, middle, high = (
+        f"{x:,.0f}" if x < math.inf else f"over {most}" for x in np.quantile(values, [0, 0.5, 1], method="lower")
+    )
+    return middle if low == high else f"{middle} ({low} to {high})"
+
+
+def run_delphi(world, seed, env=None):
+    return bellfit.delphi(
+        env or world.simulator(),
+        world.features,
+        world.expert,
+        horizon=world.horizon,
+        gamma=world.gamma,
+        stationary=world.stationary,
+        bound=world.bound,
+        deterministic=world.deterministic,
+        seed=seed,
+    )
+
+
+def chooser(policy):
+    if isinstance(policy, Scored):
+        return policy.choose
+    return lambda rows: int(np.abs(rows[:, 0] + rows[:, 1:] @ policy.theta).argmin())
+
+
+def queries_needed(world, method, seed, most):
+    """The first budget, in steps of 15%, whose true loss is within 1% of the expert's value. The stop is an oracle's."""
+    settings = {"horizon": world.horizon, "stationary": world.stationary, "exact_rows": world.rows, "seed": seed}
+    imitator = METHODS[method](world.simulator(), world.features, world.expert, **settings)
+    enough, budget = 0.01 * abs(world.expert_value), 1
+    while budget <= most:
+        if any(world.exact_loss(chooser(policy), enough) <= enough for policy in imitator.learn(budget)):
+            return imitator.meter.expert_queries
+        if imitator.meter.expert_queries < budget:
+            break  # It has run out of new states to ask about.
+        budget = max(budget + 1, int(budget * (1.02 if method == "lstd" else 1.15)))
+    return math.inf
+
+
+def baselines(seeds):
+    header("instance", "DELPHI", "its worst loss", "its samples", *METHODS, "DELPHI / best of the first three")
+    ratios = []
+    for name, make in BENCHMARKS.items():
+        worlds = [make(seed) for seed in range(seeds or 5)]
+        plans = [run_delphi(world, seed) for seed, world in enumerate(worlds)]
+        most = 3000 if name == "hashed" else 600
+        needed = {
+            each: [queries_needed(world, each, seed, most) for seed, world in enumerate(worlds)] for each in METHODS
+        }
+        queries = [plan.expert_queries for plan in plans]
+        ratios.append(statistics.median(queries) / min(statistics.median(needed[each]) for each in RIVALS))
+        loss = max(world.loss(plan) for world, plan in zip(worlds, plans, strict=True))
+        samples = statistics.median(plan.samples for plan in plans)
+        counts = (spread(each, most) for each in needed.values())
+        row(name, spread(queries), f"{loss:.3f}", f"{samples:.1e}", *counts, f"{ratios[-1]:.2f}")
+    print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+
+
+def exact(seeds):
+    header("d", "H", "start states", "queries", "worst loss", "samples")
+    sizes = [(10, 100, 56), (50, 10, 56), (50, 100, 56), (50, 250, 56), (50, 100, 0), (50, 100, 8), (200, 100, 56)]
+    for dimension, horizon, bits in sizes:
+        worlds = [Hashed(dimension, horizon, 4, start_bits=bits, seed=seed) for seed in range(seeds or 2)]
+        plans = [run_delphi(world, world.seed) for world in worlds]
+        loss = max(world.loss(plan, 5) for world, plan in zip(worlds, plans, strict=True))
+        row(
+            dimension,
+            horizon,
+            f"2^{bits}",
+            spread([plan.expert_queries for plan in plans]),
+            loss,
+            f"{plans[0].samples:,}",
+        )
+
+
+def noisy(seeds):
+    header("instance", "seeds", "matched", "queries", "loss under 0.1", "worst loss", "samples", "intervals that hold")
+    cases = {
+        "d = 10, H = 10": (1, {"horizon": 10}),
+        "the same, gaps under 0.05": (0.1, {"horizon": 10, "gaps": (0, 0.05)}),
+        "H = 20": (0.1, {"horizon": 20}),
+        "discount 0.9": (0.1, {"horizon": None, "gamma": 0.9}),
+    }
+    for name, (share, settings) in cases.items():
+        count = math.ceil((seeds or 40) * share)
+        worlds = [Hashed(10, actions=3, successors=4, noise=0.1, seed=seed, **settings) for seed in range(count)]
+        plans = [run_delphi(world, world.seed) for world in worlds]
+        losses = np.array([world.loss(plan) for world, plan in zip(worlds, plans, strict=True)])
+        values = worlds[0].expert_value - losses
+        row(
+            name,
+            count,
+            sum(plan.status == "matched" for plan in plans),
+            spread([plan.expert_queries for plan in plans]),
+            np.sum(losses < 0.1),
+            f"{losses.max():.3f}",
+            spread([plan.samples for plan in plans]),
+            sum(plan.value.low <= value <= plan.value.high for plan, value in zip(plans, values, strict=True)),
+        )
+
+
+def tensorplan(seeds):
+    header("d", "A", "noise", "guesses", "their bound", "nodes", "worst loss", "most seconds")
+    sizes = [(8, 2, 0), (12, 2, 0), (16, 2, 0), (8, 3, 0), (10, 3, 0), (8, 4, 0), (6, 2, 0.1), (4, 3, 0.1)]
+    for dimension, actions, noise in sizes:
+        plans, losses, seconds = [], [], []
+        for seed in range(seeds or 3):
+            world = Hashed(dimension, 10, actions, successors=4 if noise else 1, noise=noise, seed=seed)
+            env, started = world.simulator() if noise else world.env(), time.perf_counter()
+            plans.append(bellfit.tensorplan(env, world.features, horizon=10, bound=world.bound, seed=seed))
+            seconds.append(time.perf_counter() - started)
+            losses.append(world.loss(plans[-1]))
+        guesses, nodes = spread([plan.iterations for plan in plans]), spread([plan.nodes for plan in plans])
+        limit = iteration_bound(dimension, actions)
+        row(dimension, actions, noise, guesses, limit, nodes, f"{max(losses):.3f}", f"{max(seconds):.2f}")
+
+
+def overhead(seeds):
+    """Sample the stack every millisecond of CPU time, since a timer around each call would add to it."""
+    header(
+        "plain Gymnasium environment", "samples", "CPU seconds", "stepping", "restoring", "features", "these together"
+    )
+    ticks = Counter()
+
+    def tick(_, frame):
+        part = "bellfit"
+        while frame is not None:  # The outermost of these frames decides.
+            file, name = frame.f_code.co_filename, frame.f_code.co_name
+            if file.endswith("snapshots.py"):
+                part = "stepping" if name in ("step", "reset") else "restoring"
+            elif name == "features":
+                part = "features"
+            frame = frame.f_back
+        ticks[part] += 1
+
+    signal.signal(signal.SIGPROF, tick)
+    worlds = {name: BENCHMARKS[name](0) for name in ("hashed", "taxi", "grid")}
+    worlds["stochastic, d = 4, H = 4"] = Hashed(4, 4, 2, successors=2, noise=0.1)
+    run_delphi(Hashed(2, 2, 2), 0)  # Imports are not part of it.
+    for name, world in worlds.items():
+        env, _ = world.env(), world.bound
+        ticks.clear()
+        started = time.process_time()
+        signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
+        plans = [run_delphi(world, seed, env) for seed in range(seeds or 3)]
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        seconds = (time.process_time() - started) / len(plans)
+        shares = [ticks[part] / ticks.total() for part in ("stepping", "restoring", "features")]
+        row(name, f"{plans[0].samples:,}", f"{seconds:.2f}", *(f"{share:.0%}" for share in [*shares, sum(shares)]))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (baselines, exact, noisy, tensorplan, overhead)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"among {', '.join(parts)}; all by default")
+    parser.add_argument("--seeds", type=int)
+    arguments = parser.parse_args()
+    for name in arguments.parts or parts:
+        parts[name](arguments.seeds)
