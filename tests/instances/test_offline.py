@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -109,6 +110,8 @@ def test_drawn_rows_follow_the_law_and_match_the_shortcut():
         (lambda: hidden_share(0, 8, hidden=[1]), "50%"),
         (lambda: hidden_share(0, 6), "multiple of 4"),
         (lambda: doubling_chain().frame(10**9), "limit"),
+        (lambda: replace(two_states(1), mu=np.ones((2, 1))), "distribution"),
+        (lambda: replace(two_states(2), bernoulli=True), "from 0 to 1"),
     ],
 )
 def test_bad_settings_are_refused(make, message):

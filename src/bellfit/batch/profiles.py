@@ -42,7 +42,7 @@ def mask_states(log: Log, functions: Finite) -> Masked:
     columns = tuple(StateColumn(f"f{number}({label})") for number in numbers for label in log.actions)
     states = np.hstack(list(bound.values))[sample.of_point]
     readers = [lambda profiles, at=number * actions: profiles[:, at : at + actions] for number in numbers]
-    masked = replace(log, schema=Schema(columns, log.actions), states=states, horizon=None)
+    masked = replace(log, schema=Schema(columns, log.schema.actions), states=states, horizon=None)
     return Masked(masked, Finite(readers), [bound.member(number) for number in numbers])
 
 

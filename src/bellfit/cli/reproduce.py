@@ -71,7 +71,7 @@ def _show(claims: list["Claim"], *, in_full: bool) -> None:
             rows = (
                 (
                     check.quantity,
-                    f"{check.relation} {check.predicted:.6g}",
+                    f"{check.relation} {check.predicted:.6g} {check.slack}",
                     f"{check.measured:.6g}",
                     verdicts[check.holds],
                 )

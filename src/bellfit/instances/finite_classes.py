@@ -1,6 +1,7 @@
 """The batch problems of Jiang's slides, each with its finite class."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -118,7 +119,9 @@ def hidden_share(
         (centre, np.where(is_hidden, GOOD, UNSEEN), onward),
         (centre, BAD, 1 - onward),
     ]
-    moves = [(2 * source + action, target, chance) for source, target, chance in either_action for action in (0, 1)]
+    moves: list[Any] = [
+        (2 * source + action, target, chance) for source, target, chance in either_action for action in (0, 1)
+    ]
     moves += [(0, [SAFE], 1.0), (1, centre[is_hidden], 1 / is_hidden.sum())]
     pairs, targets, chances = map(np.concatenate, zip(*(np.broadcast_arrays(*move) for move in moves), strict=True))
 

@@ -142,7 +142,7 @@ class Hypercube(Instance):
 
     def _times(self, polynomial: Floats, linear: Floats) -> Floats:
         terms = np.outer(polynomial[: len(self._products)], linear)
-        return np.bincount(self._products.ravel(), terms.ravel(), len(polynomial))
+        return np.asarray(np.bincount(self._products.ravel(), terms.ravel(), len(polynomial)), float)
 
     def features(self, state: State, action: int) -> Floats:
         """Return phi(s, a), with the expert's action value = phi . theta."""

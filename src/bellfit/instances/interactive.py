@@ -129,7 +129,7 @@ class InstanceSimulator(Generative):
         self._rng = rng
 
     def start(self) -> State:
-        self._state = self._starts[self._rng.integers(len(self._starts))]
+        self._state = self._starts[int(self._rng.integers(len(self._starts)))]
         return self._state
 
     def step(self, action: int) -> Outcome:

@@ -11,8 +11,9 @@ from scipy import sparse
 from bellfit.approx.finite import Finite
 from bellfit.approx.protocol import FunctionClass
 from bellfit.approx.sample import Sample
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_count
+from bellfit.base.errors import InputError
 from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
@@ -33,6 +34,9 @@ class Rows(NamedTuple):
     next_state: Ints
     probability: Floats
 
+    def take(self, index: Ints | Bools) -> "Rows":
+        return Rows._make(column[index] for column in self)
+
 
 @dataclass(frozen=True, eq=False)
 class OfflineProblem:
@@ -43,6 +47,15 @@ class OfflineProblem:
     features: Floats | None = None  # (states, d), where the problem is one of linear evaluation
     functions: Finite | None = None  # where it comes with a finite class
     bernoulli: bool = False  # whether a reward is a draw of 0 or 1, or the mean itself
+
+    def __post_init__(self) -> None:
+        mdp, mu = self.mdp, self.mu
+        if mdp.horizon is not None or not mdp.allowed.all():
+            raise InputError("The model must allow every action and have no horizon. Put the step in the state.")
+        if np.shape(mu) != mdp.rewards.shape or not (np.min(mu) >= 0 and np.isclose(np.sum(mu), 1)):
+            raise InputError(f"mu must be a distribution of the shape {mdp.rewards.shape}.")
+        if self.bernoulli and not 0 <= mdp.rewards.min() <= mdp.rewards.max() <= 1:
+            raise InputError("Bernoulli rewards need means from 0 to 1.")
 
     @cached_property
     def q(self) -> Floats:
@@ -95,11 +108,11 @@ class OfflineProblem:
     def sample(self, counts: Ints | None = None) -> Sample:
         """Return the sums that a fit needs, without making the rows. With no counts, the data are infinite."""
         weights = self.law.probability if counts is None else counts.astype(float)
-        state, action, reward, following, _ = (column[weights > 0] for column in self.law)
+        state, action, reward, following, _ = self.law.take(weights > 0)
         weights = weights[weights > 0]
         states, actions = self.mu.shape
         pairs, cell = np.unique(state * actions + action, return_inverse=True)
-        count = np.bincount(cell, weights)
+        count = np.asarray(np.bincount(cell, weights), float)
         shares = weights / count[cell] * ~self.mdp.terminal[following]
         return Sample(
             schema=Schema((StateColumn("state", tuple(range(states))),), tuple(range(actions))),
@@ -133,8 +146,8 @@ def data_distance(one: OfflineProblem, other: OfflineProblem, *, aliased: bool =
     """Return the total variation between two laws of a row. With `aliased`, a state shows only its features."""
     seen = []
     for problem in (one, other):
-        law, view = problem.law, np.arange(problem.mdp.n_states)[:, None]
-        view = problem.features if aliased and problem.features is not None else view
+        law, names = problem.law, np.arange(problem.mdp.n_states)[:, None]
+        view = problem.features if aliased and problem.features is not None else names
         seen.append(np.column_stack([view[law.state], law.action, law.reward, view[law.next_state]]))
     kinds = np.unique(np.vstack(seen).round(12) + 0.0, axis=0, return_inverse=True)[1].ravel()
     return float(np.abs(np.bincount(kinds, np.append(one.law.probability, -other.law.probability))).sum() / 2)

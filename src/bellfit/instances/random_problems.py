@@ -37,7 +37,7 @@ def worst_rewards(
     chain = 0.99 * rng.dirichlet(np.full(states, 0.2), states) + 0.01 / states
     features, mu = rng.normal(size=(states, dimension)), rng.dirichlet(np.full(states, 2.0))
     if on_policy:
-        mu = np.linalg.solve(np.eye(states) - chain.T + 1, np.ones(states))
+        mu[:] = np.linalg.solve(np.eye(states) - chain.T + 1, np.ones(states))
     # LSTD takes v to an oblique projection of v. The worst v is the one that this map moves the most.
     to_rewards, root = np.eye(states) - gamma * chain, np.sqrt(mu)
     moments = (features.T * mu) @ to_rewards

@@ -36,7 +36,7 @@ def run(*, seed: int = 0, runs: int = 40, rows: int = 5000, states: int = 200, r
         rivals += [truth + 0.1 * rng.normal(size=truth.shape), truth + 1, _problem(states, rng).q]
         tables = np.array(rivals + [truth] * realizable)
         drawn = np.repeat(np.arange(len(problem.law.state)), problem.counts(rows, rng))
-        state, action, reward, following, _ = (column[drawn] for column in problem.law)
+        state, action, reward, following, _ = problem.law.take(drawn)
         q, targets = tables[:, state, action], reward + _GAMMA * tables.max(axis=2)[:, following]
         for name, choice in zip(
             wins, (bvft_choice(q, targets), np.mean((q - targets) ** 2, axis=1).argmin()), strict=True

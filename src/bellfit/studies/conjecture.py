@@ -20,7 +20,7 @@ SOURCE = "Slides, conjecture; Foster, Krishnamurthy, Simchi-Levi and Xu (2022)"
 
 def _likelier_family(problem: OfflineProblem, rows: Ints) -> int:
     """Weigh the two families on some rows of `problem.law`, as if each middle state were hidden independently."""
-    state, action, reward, following, _ = (column[rows] for column in problem.law)
+    state, action, reward, following, _ = problem.law.take(rows)
     if (state == UNSEEN).any():
         return int(reward[state == UNSEEN][0] == 1)
     entered, left = (state == START) & (action == 1), state >= MIDDLE

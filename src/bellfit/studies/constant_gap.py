@@ -31,7 +31,7 @@ def run(*, seed: int = 0, horizon: int = 12, actions: int = 16, rho: float = 1 /
             FiniteMDP(mdp.transitions, outside, 1.0, start=mdp.start, terminal=mdp.terminal), tol=1e-10
         ).start_value
 
-    survivals, ceilings = np.array([survival(stage) for stage in stages]), 2.0 ** (1 - stages)
+    survivals, ceilings = np.array([survival(stage) for stage in stages.tolist()]), 2.0 ** (1 - stages)
     early = [state for state in table.states if state[0] < horizon or state[1] == SINK]
     telling = sum(
         instance.branches(state, action) != rival.branches(state, action)

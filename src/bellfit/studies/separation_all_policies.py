@@ -25,7 +25,9 @@ def _least_squares(chain: LinearChain, each: int, rng: np.random.Generator) -> i
     """Name the secret from `each` draws of every action of an orthonormal basis, which is an optimal design."""
     simulator, basis = chain.simulator(rng), np.arange(chain.vectors.dimension)
     simulator.place((chain.horizon,))
-    means = np.array([drawn.rewards @ drawn.counts / each for drawn in (simulator.sample(a, each) for a in basis)])
+    means = np.array(
+        [drawn.rewards @ drawn.counts / each for drawn in (simulator.sample(a, each) for a in basis.tolist())]
+    )
     return chain.vectors.nearest((2 * means - 1) @ chain.vectors[basis])
 
 

@@ -38,11 +38,13 @@ def run(*, seed: int = 0, runs: int = 800, depth: int = 5, each: int = 12, noisy
     for secret in rng.integers(2**depth, size=runs).tolist():
         tree = replace(needle_tree(depth, secret, edge=_EDGE), bernoulli=noisy)
         assert tree.functions is not None
-        q = tree.fqi(tree.functions, depth, tree.counts(each * np.count_nonzero(tree.mu), rng, even=True))
+        q = tree.fqi(tree.functions, depth, tree.counts(each * int(np.count_nonzero(tree.mu)), rng, even=True))
         found += np.allclose(q, tree.q)
 
     depths, best = np.arange(2, 11, 2), _success(2**depth, each)
-    needed = np.array([leaves * next(n for n in range(1, 1000) if _success(leaves, n) >= 0.9) for leaves in 2**depths])
+    needed = np.array(
+        [leaves * next(n for n in range(1, 1000) if _success(leaves, n) >= 0.9) for leaves in (2**depths).tolist()]
+    )
     divergence = sum(p * math.log(2 * p) for p in (0.5 + _EDGE, 0.5 - _EDGE))
     floors = 2**depths * (0.9 * depths - 1) * math.log(2) / divergence
     return Finding(

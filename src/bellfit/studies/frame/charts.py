@@ -25,7 +25,7 @@ def lines(
     """Plot measurements as solid lines and predictions as dashed ones. A single number is a level line."""
 
     def draw(axes: "Axes") -> None:
-        from matplotlib.ticker import MaxNLocator, NullFormatter, StrMethodFormatter
+        from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, StrMethodFormatter
 
         places = np.asarray(x)
         for curves, style in ((measured, "o-" if len(places) <= 20 else "-"), (predicted or {}, "--")):
@@ -33,12 +33,15 @@ def lines(
                 axes.plot(places, np.broadcast_to(np.asarray(y), places.shape), style, label=label, markersize=4)
         axes.set(xlabel=xlabel, ylabel=ylabel, xscale="log" if logx else "linear", yscale="log" if logy else "linear")
         if not logx and np.issubdtype(places.dtype, np.integer):
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
         for axis, is_log in ((axes.xaxis, logx), (axes.yaxis, logy)):
             if is_log:  # The default labels are mathematical text, which the house style turns off.
-                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
                 low, high = axis.get_view_interval()
-                axis.set_minor_formatter(StrMethodFormatter("{x:g}") if high < 10 * low else NullFormatter())
+                axis.set_major_locator(
+                    LogLocator(subs=(1,) if high > 200 * low else (1, 2, 5) if high > 5 * low else "all")
+                )
+                axis.set_major_formatter(StrMethodFormatter("{x:g}"))
+                axis.set_minor_formatter(NullFormatter())
         _legend_above(axes)
 
     return draw

@@ -21,6 +21,11 @@ class Check:
     tolerance: float
 
     @property
+    def slack(self) -> str:
+        """The tolerance as it is shown, or nothing where it only allows for rounding."""
+        return f"± {self.tolerance:.2g}" if self.tolerance > 1e-6 else ""
+
+    @property
     def holds(self) -> bool:
         low = self.relation == "<=" or self.measured >= self.predicted - self.tolerance
         high = self.relation == ">=" or self.measured <= self.predicted + self.tolerance

@@ -20,7 +20,7 @@ def under_misfit(
     misfits = small * 10.0 ** np.arange(steps)
     losses, matched = np.zeros((len(misfits), runs)), np.zeros((len(misfits), runs), bool)
     for row, number in np.ndindex(losses.shape):
-        own = replace(world, gaps=(0.0, 0.3), misfit=misfits[row], seed=world.seed * runs + number)
+        own = replace(world, gaps=(0.0, 0.3), misfit=float(misfits[row]), seed=world.seed * runs + number)
         plan = planner(own)
         losses[row, number], matched[row, number] = own.loss(plan, episodes=50, seed=own.seed), plan.status == "matched"
     return Finding(
@@ -28,7 +28,7 @@ def under_misfit(
             at_most(f"largest loss at a misfit of {small:.2g}", measured=losses[0].max(), predicted=EPSILON),
             equal(
                 "runs at any misfit that report a match and lose over epsilon",
-                measured=np.sum(matched & (losses > EPSILON)),
+                measured=int(np.sum(matched & (losses > EPSILON))),
                 predicted=0,
             ),
         ],
