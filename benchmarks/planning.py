@@ -33,14 +33,14 @@ def header(*cells):
     row(*["---"] * len(cells))
 
 
-def spread(values, most=math.inf):
+def spread(values):
     low, middle, high = (
-        f"{x:,.0f}" if x < math.inf else f"over {most}" for x in np.quantile(values, [0, 0.5, 1], method="lower")
+        f"{x:,.0f}" if x < math.inf else "never" for x in np.quantile(values, [0, 0.5, 1], method="lower")
     )
     return middle if low == high else f"{middle} ({low} to {high})"
 
 
-def run_delphi(world, seed, env=None):
+def run_delphi(world, seed, env=None, **budgets):
     return bellfit.delphi(
         env or world.simulator(),
         world.features,
@@ -51,6 +51,7 @@ def run_delphi(world, seed, env=None):
         bound=world.bound,
         deterministic=world.deterministic,
         seed=seed,
+        **budgets,
     )
 
 
@@ -61,7 +62,7 @@ def chooser(policy):
 
 
 def queries_needed(world, method, seed, most):
-    """The first budget, in steps of 15%, whose true loss is within 1% of the expert's value. The stop is an oracle's."""
+    """The first budget, in steps of 15%, whose true loss is within 1% of the expert's value. An oracle stops it."""
     settings = {"horizon": world.horizon, "stationary": world.stationary, "exact_rows": world.rows, "seed": seed}
     imitator = METHODS[method](world.simulator(), world.features, world.expert, **settings)
     enough, budget = 0.01 * abs(world.expert_value), 1
@@ -88,9 +89,10 @@ def baselines(seeds):
         ratios.append(statistics.median(queries) / min(statistics.median(needed[each]) for each in RIVALS))
         loss = max(world.loss(plan) for world, plan in zip(worlds, plans, strict=True))
         samples = statistics.median(plan.samples for plan in plans)
-        counts = (spread(each, most) for each in needed.values())
+        counts = map(spread, needed.values())
         row(name, spread(queries), f"{loss:.3f}", f"{samples:.1e}", *counts, f"{ratios[-1]:.2f}")
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
+    print("Never: not within 600 queries (3,000 on hashed), or before it ran out of new states.")
 
 
 def exact(seeds):
@@ -172,14 +174,15 @@ def overhead(seeds):
 
     signal.signal(signal.SIGPROF, tick)
     worlds = {name: BENCHMARKS[name](0) for name in ("hashed", "taxi", "grid")}
-    worlds["stochastic, d = 4, H = 4"] = Hashed(4, 4, 2, successors=2, noise=0.1)
+    worlds["stochastic, d = 3, H = 3"] = Hashed(3, 3, 2, successors=2, noise=0.1)
+    worlds["rainy-taxi, first 300,000 samples"] = BENCHMARKS["rainy-taxi"](0)
     run_delphi(Hashed(2, 2, 2), 0)  # Imports are not part of it.
     for name, world in worlds.items():
         env, _ = world.env(), world.bound
         ticks.clear()
         started = time.process_time()
         signal.setitimer(signal.ITIMER_PROF, 0.001, 0.001)
-        plans = [run_delphi(world, seed, env) for seed in range(seeds or 3)]
+        plans = [run_delphi(world, seed, env, max_samples=300_000) for seed in range(seeds or 3)]
         signal.setitimer(signal.ITIMER_PROF, 0)
         seconds = (time.process_time() - started) / len(plans)
         shares = [ticks[part] / ticks.total() for part in ("stepping", "restoring", "features")]

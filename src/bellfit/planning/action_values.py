@@ -8,7 +8,7 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.errors import InputError, LimitError
-from bellfit.planning.task import MAX_FEATURES, Features, feature_array, not_finite
+from bellfit.planning.task import MAX_FEATURES, Features, as_floats, not_finite
 
 
 @dataclass(frozen=True)
@@ -21,7 +21,7 @@ class ActionFeatures:
 
     @classmethod
     def checked(cls, features: Features, actions: range, observation: Any, step: int = 0) -> "ActionFeatures":
-        shape = feature_array(features, observation, step).shape
+        shape = as_floats(features(observation, step), step).shape
         if shape and shape[-1] > MAX_FEATURES:
             raise LimitError(f"There are {shape[-1]:,} features, and the limit is {MAX_FEATURES:,}.")
         checked = cls(features, actions, max(shape[-1], 1) if shape else 1)
@@ -30,7 +30,7 @@ class ActionFeatures:
 
     def __call__(self, observation: Any, step: int, available: Sequence[int] | None = None) -> Floats:
         """Return the rows of the available actions, or of all."""
-        phi = feature_array(self.features, observation, step)
+        phi = as_floats(self.features(observation, step), step)
         if phi.shape != (len(self.actions), self.dimension):
             raise InputError(
                 f"The features at step {step} have shape {phi.shape}. "

@@ -12,7 +12,8 @@ from bellfit.base.progress import Progress
 from bellfit.planning.lookahead import ExactLook, Look, Lookahead, NoisyLook, play
 from bellfit.planning.task import State, Task, not_finite, steps_until_negligible
 from bellfit.planning.td import measure_td
-from bellfit.simulators.protocols import Resettable, observation_key
+from bellfit.simulators.meter import Counted
+from bellfit.simulators.protocols import observation_key
 
 FEW_EPISODES = 30  # Enough once theta is pinned, when only the features are left to test.
 _START_DRAWS = 1000
@@ -41,7 +42,7 @@ class Starts:
         return float(values.mean() + 2 * values.std() / math.sqrt(len(values)))
 
 
-def draw_starts(simulator: Resettable, task: Task) -> Starts:
+def draw_starts(simulator: Counted, task: Task) -> Starts:
     """Draw starts, and go on while it seems that all can be found."""
     counts: Counter[Hashable] = Counter()
     states: dict[Hashable, State] = {}
@@ -71,7 +72,7 @@ class Verdict:
 class Checker:
     """Holds the precision of the check, which grows only when the shortfall calls for it."""
 
-    simulator: Resettable
+    simulator: Counted
     task: Task
     starts: Starts
     epsilon: float

@@ -9,8 +9,7 @@ import numpy as np
 
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.lookahead import Episode, Lookahead, play
-from bellfit.simulators.meter import BudgetError
-from bellfit.simulators.protocols import Resettable
+from bellfit.simulators.meter import BudgetError, Counted
 
 
 @dataclass(frozen=True)
@@ -40,7 +39,7 @@ def mean_return(returns: Sequence[float], rare: float, cut_off: float = 0.0) -> 
 
 
 def measure_return(
-    simulator: Resettable,
+    simulator: Counted,
     policy: Lookahead,
     episodes: int,
     length: int,

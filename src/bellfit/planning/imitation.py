@@ -18,8 +18,8 @@ from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Look, Lookahead, NoisyLook, act_in
 from bellfit.planning.task import Features, State, Task, check_count, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
-from bellfit.simulators.meter import CountedExpert, Meter
-from bellfit.simulators.protocols import Expert, Resettable
+from bellfit.simulators.meter import Counted, CountedExpert, Meter
+from bellfit.simulators.protocols import Expert
 
 _RIDGE = 1e-3
 _IDLE_EPISODES = 300  # With no new question in so many episodes, there is nothing left to ask.
@@ -31,7 +31,7 @@ class Scored(Lookahead):
 
     reward_weight: float = 1.0
 
-    def __call__(self, simulator: Resettable, state: State) -> Look:
+    def __call__(self, simulator: Counted, state: State) -> Look:
         look = super().__call__(simulator, state)
         return look._replace(best=self.choose(look.rows(self.task.gamma)))
 
@@ -45,7 +45,7 @@ class Classified(Lookahead):
 
     classifier: Any = None
 
-    def __call__(self, simulator: Resettable, state: State) -> Look:
+    def __call__(self, simulator: Counted, state: State) -> Look:
         action, available = int(self.classifier.predict(state.psi[None])[0]), simulator.available()
         return NoisyLook(
             state, [action if action in available else available[0]], 0, np.zeros(1), np.zeros(1), np.zeros(1), []

@@ -16,7 +16,7 @@ from bellfit.planning.task import State, Task, check_count, not_finite
 from bellfit.planning.td import TD, measure_td
 from bellfit.simulators.access import as_resettable
 from bellfit.simulators.meter import Counted
-from bellfit.simulators.protocols import Outcome, Resettable, observation_key
+from bellfit.simulators.protocols import Outcome, observation_key
 
 _RACE_WIDTH = 2.5  # An action leaves the race when it trails by this many standard errors.
 
@@ -32,12 +32,12 @@ class RandomnessError(InputError):
 
 
 class ExactLook(NamedTuple):
-    """One draw of every action. Arrays are (actions,) or (actions, d)."""
+    """One draw of every action. `next_psis` is (actions, d)."""
 
     state: State
     actions: Sequence[int]
     best: int  # an index into `actions`
-    residuals: Floats
+    residuals: list[float]
     outcomes: list[Outcome]
     next_psis: Floats
 
@@ -80,29 +80,26 @@ class Lookahead:
     most_draws: int = 2**24
     greedy: bool = False
 
-    def __call__(self, simulator: Resettable, state: State) -> Look:
+    def __call__(self, simulator: Counted, state: State) -> Look:
         return self._exact(simulator, state) if self.draws == 1 else self.race(simulator, state)
 
     def _distances(self, residuals: Floats) -> Floats:
         return -residuals if self.greedy else np.abs(residuals)
 
-    def _exact(self, simulator: Resettable, state: State) -> ExactLook:
-        task, actions, outcomes = self.task, simulator.available(), []
-        next_psis, step, checkpoint = np.empty((len(actions), task.dimension)), state.step + 1, state.checkpoint
-        for index, action in enumerate(actions):
-            outcomes.append(outcome := simulator.step(action))
-            next_psis[index] = task.next_psi(outcome[0], outcome[2], step)
-            simulator.restore(checkpoint)
+    def _exact(self, simulator: Counted, state: State) -> ExactLook:
+        task, actions = self.task, simulator.available()
+        outcomes = simulator.try_each(actions, state.checkpoint)
+        observations, rewards, terminated, _ = zip(*outcomes, strict=True)
+        next_psis = task.next_psis(observations, terminated, state.step + 1)
         # Few actions are the rule, and for them Python's floats beat NumPy's calls.
-        here, gamma = float(state.psi.dot(self.theta)), task.gamma
-        following = next_psis.dot(self.theta).tolist()
-        residuals = [outcome[1] + gamma * value - here for outcome, value in zip(outcomes, following, strict=True)]
+        here, gamma, following = float(state.psi.dot(self.theta)), task.gamma, next_psis.dot(self.theta).tolist()
+        residuals = [reward + gamma * value - here for reward, value in zip(rewards, following, strict=True)]
         if not math.isfinite(sum(residuals)):
             raise not_finite(state.observation, state.step)
-        array = np.array(residuals)
-        return ExactLook(state, actions, int(self._distances(array).argmin()), array, outcomes, next_psis)
+        best = residuals.index(max(residuals) if self.greedy else min(residuals, key=abs))
+        return ExactLook(state, actions, best, residuals, outcomes, next_psis)
 
-    def race(self, simulator: Resettable, state: State) -> NoisyLook:
+    def race(self, simulator: Counted, state: State) -> NoisyLook:
         actions = simulator.available()
         measured = [measure_td(simulator, self.task, state, action, self.draws) for action in actions]
         while True:
@@ -137,7 +134,7 @@ def act_in(env: Any, policy: Lookahead, observation: Any, step: int, rng: np.ran
     before = simulator.checkpoint()
     if hasattr(simulator, "place") and not isinstance(simulator, Counted):
         simulator.place(observation, step)
-    look = policy(simulator, State(observation, step, task.psi(observation, step), simulator.checkpoint()))
+    look = policy(Counted(simulator), State(observation, step, task.psi(observation, step), simulator.checkpoint()))
     simulator.restore(before)
     return int(look.actions[look.best])
 
@@ -154,7 +151,7 @@ class Episode(NamedTuple):
 
 
 def play(
-    simulator: Resettable,
+    simulator: Counted,
     policy: Lookahead,
     state: State,
     steps: int,
@@ -182,7 +179,7 @@ def play(
 def _repeated(task: Task, look: ExactLook, outcome: Outcome) -> Floats:
     """Return the next features, having checked that the step went as the look ahead did."""
     foreseen, psi = look.outcomes[look.best], look.next_psis[look.best]
-    if outcome[1:3] == foreseen[1:3] and observation_key(outcome[0]) == observation_key(foreseen[0]):
+    if outcome[1:] == foreseen[1:] and observation_key(outcome[0]) == observation_key(foreseen[0]):
         return psi
     # Noise that neither the reward nor the features see does no harm.
     found = task.next_psi(outcome.observation, outcome.terminated, look.state.step + 1)

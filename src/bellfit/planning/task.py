@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -57,9 +57,8 @@ def steps_until_negligible(gamma: float, share: float) -> int:
     return steps
 
 
-def feature_array(features: Features, observation: Any, step: int) -> Floats:
-    """Call the user's function, and return a copy of its answer as floats."""
-    returned = features(observation, step)
+def as_floats(returned: Any, step: int) -> Floats:
+    """Return a copy of what the user's features returned, since they may use that array again."""
     try:
         return np.array(returned, dtype=float)
     except (TypeError, ValueError) as error:
@@ -87,7 +86,7 @@ class Task:
         check_timing(horizon, gamma)
         if not callable(features):
             raise InputError("features must be a function of (observation, step) that returns a vector.")
-        psi = feature_array(features, observation, 0)
+        psi = as_floats(features(observation, 0), 0)
         if psi.ndim != 1 or not len(psi):
             raise InputError(f"The features have shape {psi.shape}. Return one flat vector of at least one number.")
         if len(psi) > MAX_FEATURES:
@@ -101,7 +100,10 @@ class Task:
         return min(self.horizon or math.inf, 1 / (1 - self.gamma) if self.gamma < 1 else math.inf)
 
     def psi(self, observation: Any, step: int) -> Floats:
-        psi = feature_array(self.features, observation, step)
+        return self._checked(self.features(observation, step), observation, step)
+
+    def _checked(self, returned: Any, observation: Any, step: int) -> Floats:
+        psi = as_floats(returned, step)
         if psi.shape != (self.dimension,):
             raise InputError(
                 f"The features of {observation!r:.80} at step {step} have shape {psi.shape}, "
@@ -111,9 +113,20 @@ class Task:
 
     def next_psi(self, observation: Any, terminated: bool, step: int) -> Floats:
         """Return the features of a successor at `step`. The user's function never sees a state past the end."""
-        if terminated or (step == self.horizon and not self.stationary):
-            return np.zeros(self.dimension)
-        return self.psi(observation, step)
+        return self.next_psis([observation], [terminated], step)[0]
+
+    def next_psis(self, observations: Sequence[Any], terminated: Iterable[Any], step: int) -> Floats:
+        """Return `next_psi` of several successors, one a row. This is the inner loop of every look ahead."""
+        psis = np.zeros((len(observations), self.dimension))
+        if step == self.horizon and not self.stationary:
+            return psis
+        features, shape = self.features, (self.dimension,)
+        for index, ended in enumerate(terminated):
+            if not ended:
+                psi = features(observations[index], step)
+                is_ready = type(psi) is np.ndarray and psi.shape == shape and psi.dtype.kind == "f"
+                psis[index] = psi if is_ready else self._checked(psi, observations[index], step)
+        return psis
 
     def start(self, simulator: Resettable) -> State:
         observation = simulator.start()

@@ -71,8 +71,7 @@ def _measure(simulator: Resettable, task: Task, state: State, action: int, count
     rows = np.zeros((len(samples.counts) + 1, 1 + task.dimension))
     groups = rows[:-1]
     groups[:, 0] = samples.rewards
-    for group, (observation, terminated) in enumerate(zip(samples.observations, samples.terminated, strict=True)):
-        groups[group, 1:] = task.next_psi(observation, terminated, state.step + 1)
+    groups[:, 1:] = task.next_psis(samples.observations, samples.terminated, state.step + 1)
     if not np.abs(groups).max() < 1e100:
         raise not_finite(state.observation, state.step)
     groups[:, 1:] *= task.gamma

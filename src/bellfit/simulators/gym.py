@@ -50,7 +50,9 @@ def _observation(returned: Any) -> Any:
 def _outcome(returned: Any) -> Outcome:
     try:
         observation, reward, terminated, truncated, _ = returned
-        return Outcome(detached(observation), float(reward), bool(terminated), bool(truncated))
+        observation = observation if type(observation) is int else detached(observation)
+        # This runs once a sample, and the named tuple's own constructor takes as long as a simple step.
+        return tuple.__new__(Outcome, (observation, float(reward), bool(terminated), bool(truncated)))
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The environment's step returned {returned!r:.120}. "

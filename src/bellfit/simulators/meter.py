@@ -78,6 +78,15 @@ class Counted(Generative):
         self.meter.charge(count, count)
         return self._simulator.sample(action, count)
 
+    def try_each(self, actions: Sequence[int], checkpoint: Any) -> list[Outcome]:
+        """Draw one outcome of each action from the current state, whose checkpoint is given, and stay there."""
+        self.meter.charge(len(actions), len(actions))
+        step, restore, outcomes = self._simulator.step, self._simulator.restore, []
+        for action in actions:
+            outcomes.append(step(action))
+            restore(checkpoint)
+        return outcomes
+
     def place(self, observation: Any, step: int = 0) -> None:
         self.meter.charge(0, 1)
         self._simulator.place(observation, step)

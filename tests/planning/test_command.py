@@ -1,0 +1,94 @@
+import io
+import json
+import sys
+
+import pytest
+
+import bellfit
+
+CORRIDOR = """
+import gymnasium
+
+class Corridor(gymnasium.Env):
+    action_space = gymnasium.spaces.Discrete(2)
+    observation_space = gymnasium.spaces.Discrete(5)
+
+    def reset(self, *, seed=None, options=None):
+        self.place = 4
+        return self.place, {}
+
+    def step(self, action):
+        self.place -= action
+        return self.place, -1.0 - self.place % 2, self.place == 0, False, {}
+
+class Broken(Corridor):
+    def step(self, action):
+        return 1 / 0
+
+def make():
+    print("hello")
+    return gymnasium.wrappers.TimeLimit(Corridor(), 9)
+
+def features(place, step):
+    return [place, place % 2]
+
+def expert(place, step):
+    return 1
+"""
+OWN = ("plan", "corridor:make", "--features", "corridor:features", "--deterministic")
+
+
+@pytest.fixture(autouse=True)
+def corridor(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    (tmp_path / "corridor.py").write_text(CORRIDOR)
+    yield
+    sys.modules.pop("corridor", None)
+
+
+def test_a_users_problem_gives_json_a_plan_and_a_report(cli, tmp_path):
+    result = cli(*OWN, "--expert", "corridor:expert", "--out", "run", "--json").json
+    assert (result["status"], result["horizon"], result["value"]["estimate"]) == ("matched", 9, -6)
+    assert [point["expert_queries"] for point in result["curve"]] == [0, 1, 2]
+    assert json.loads((tmp_path / "run/result.json").read_text()) == result
+    assert "<img" in (tmp_path / "run/report.html").read_text()
+    assert bellfit.load_plan("run/plan.bellfit", sys.modules["corridor"].features).theta == pytest.approx([-1.5, 0.5])
+
+
+def test_a_person_is_not_asked_again_after_an_interruption(cli, monkeypatch, tmp_path):
+    def session(typed, *more):
+        monkeypatch.setattr(sys, "stdin", io.StringIO(typed))
+        return cli(*OWN, "--expert", "ask", "--out", "run", "--json", *more)
+
+    first = session("left\n5\n1\nq\n")
+    assert (first.status, first.out, first.err.count("is not an action")) == (2, "", 2)
+    with (tmp_path / "run/answers.jsonl").open("a") as file:
+        file.write('{"observation": "cut sho')
+    second = session("1\n")
+    assert (second.json["expert_queries"], second.json["new_answers"], second.err.count("Your action")) == (2, 1, 1)
+    assert session("").json["new_answers"] == 0
+    assert "another problem" in session("", "--horizon", "7").err
+
+
+def test_tensorplan_and_an_example(cli):
+    assert cli(*OWN, "--method", "tensorplan", "--json").json["value"]["estimate"] == pytest.approx(-6)
+    assert "Expert queries: 12 for 12 features" in cli("plan", "two-actions").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (("plan", "Taxi-v4"), "--features"),
+        (OWN, "--expert"),
+        ((*OWN, "--expert", "ask"), "--out"),
+        ((*OWN, "--expert", "corridor:make"), "function(observation, step)"),
+        ((*OWN, "--expert", "corridor:expert", "--epsilon", "nan"), "epsilon"),
+        (("plan", "corridor:Corridor", *OWN[2:], "--expert", "corridor:expert"), "horizon"),
+        (("plan", "corridor:Broken", *OWN[2:], "--expert", "corridor:expert", "--horizon", "3"), "ZeroDivisionError"),
+        (("plan", "hashed", "--method", "tensorplan"), "out of reach"),
+    ],
+)
+def test_bad_input_exits_with_2(cli, arguments, message):
+    printed = cli(*arguments)
+    assert printed.status == 2 and message in printed.err
