@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from bellfit.base.errors import InputError
-from bellfit.mdp.evaluation import occupancy
+from bellfit.mdp.evaluation import evaluate_policy, occupancy
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.measures import reach
 from bellfit.mdp.measures.coverage import concentrability, coverability, stepwise_concentrability
@@ -134,3 +134,13 @@ def test_witness_rank_is_exponentially_below_bellman_rank_on_reveal():
     assert coverability(models[6]).value == 32
     misfit, bellman = misfits(models[6], models)
     assert (np.abs(bellman) <= misfit + 1e-12).all()
+
+
+def test_a_discounted_bellman_matrix_holds_each_candidates_overestimate():
+    rng = np.random.default_rng(0)
+    mdp, candidates = FiniteMDP(rng.dirichlet(np.ones(3), (3, 2)), rng.random((3, 2)), 0.8), rng.random((8, 3, 2))
+    found = bellman_rank(mdp, candidates)
+    excess = [mdp.start @ f.max(axis=1) - evaluate_policy(mdp, f.argmax(axis=1)).start_value for f in candidates]
+    assert found.matrices[0].diagonal() / 0.2 == pytest.approx(excess)
+    assert found.value == 3
+    assert witness_rank(mdp, [mdp]).value == 0

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 from scipy.sparse.linalg import spsolve
 
 from bellfit.base.errors import ConvergenceError, InputError
-from bellfit.mdp import chain, methods, rows
+from bellfit.mdp import chain, krylov, methods, rows
 from bellfit.mdp.evaluation import evaluate_policy, occupancy
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import METHODS, solve
@@ -36,6 +36,11 @@ def by_linear_program(transitions, rewards, allowed, gamma, ended=()):
     used = (allowed & ~np.isin(np.arange(len(rewards)), ended)[:, None]).ravel()
     bounds = [(0, 0) if state in ended else (None, None) for state in range(len(rewards))]
     return linprog(np.ones(len(rewards)), (gamma * transitions - own)[used], -rewards.ravel()[used], bounds=bounds).x
+
+
+def treat_as_large(monkeypatch):
+    monkeypatch.setattr(chain, "BAND_WORK", 0)
+    monkeypatch.setattr(chain, "BAND_WORK_PER_ENTRY", 0)
 
 
 def grid(side, slips, rewards):
@@ -102,7 +107,8 @@ def test_the_bound_holds_in_exact_arithmetic(seed, gamma, scale):
 @pytest.mark.parametrize("gamma", [0.999, 1.0])
 @pytest.mark.parametrize("slips", [(1.0, 0, 0, 0), (0.8, 0.1, 0, 0.1), (1 / 3, 1 / 3, 0, 1 / 3)])
 @pytest.mark.parametrize("random_costs", [False, True])
-def test_slowly_mixing_grids(gamma, slips, random_costs):
+def test_slowly_mixing_grids(monkeypatch, gamma, slips, random_costs):
+    treat_as_large(monkeypatch)
     matrix, rewards = grid(16, slips, -np.random.default_rng(0).random((256, 4)) if random_costs else -1.0)
     truth = by_linear_program(matrix.toarray(), rewards, np.ones((256, 4), bool), gamma, ended=[70])
     assert solve(FiniteMDP(matrix, rewards, gamma, terminal=[70])).v == pytest.approx(truth, abs=2e-6)
@@ -111,7 +117,8 @@ def test_slowly_mixing_grids(gamma, slips, random_costs):
 def test_elimination_takes_over_when_the_krylov_method_fails(monkeypatch):
     mdp = FiniteMDP(*grid(16, (0.8, 0.1, 0, 0.1), np.random.default_rng(0).random((256, 4))), 0.999)
     expected = solve(mdp).v
-    monkeypatch.setattr(chain, "MAX_KRYLOV_STEPS", 1)
+    treat_as_large(monkeypatch)
+    monkeypatch.setattr(krylov, "MAX_STEPS", 1)
     assert solve(mdp).v == pytest.approx(expected, abs=2e-6)
 
 
@@ -234,3 +241,32 @@ def test_rusts_bus_model(increments, to_zero, threshold, value):
     solution = solve(FiniteMDP(transitions, rewards, 0.9999), 1e-9)
     assert solution.actions.tolist() == [0] * threshold + [1] * (90 - threshold)
     assert solution.v[0] == pytest.approx(value, abs=5e-5)
+
+
+def corridor(states, options):
+    """Each action moves to each of its targets, given as a function of the state, with the chance beside it."""
+    transitions, here = np.zeros((states, len(options), states)), np.arange(states)
+    for action, outcomes in enumerate(options):
+        for target, chance in outcomes:
+            transitions[here, action, target(here).clip(0, states - 1)] += chance
+    return transitions
+
+
+def test_among_sure_wins_the_policy_does_not_linger_for_ages():
+    transitions = corridor(100, [[(lambda s: s - 1, back), (lambda s: s + 1, 1 - back)] for back in (0.7, 0.3)])
+    mdp = FiniteMDP(transitions, transitions[..., -1], 1.0, terminal=[99], start=0)
+    solution = solve(mdp)
+    assert np.abs(solution.v[:99] - 1).max() <= solution.error_bound <= 1e-6
+    assert occupancy(mdp, solution.actions).sum() < 1000
+
+
+def test_a_route_that_takes_ages_does_not_spoil_the_start():
+    risky, safe = [(lambda s: 0 * s, 0.4), (lambda s: s + 1, 0.6)], [(lambda s: s, 0.7), (lambda s: s + 1, 0.3)]
+    solution = solve(FiniteMDP(corridor(200, [risky, safe]), -np.ones((200, 2)), 1.0, terminal=[199]))
+    assert solution.v[10] == pytest.approx(-189 / 0.3)
+
+
+@pytest.mark.parametrize("gamma", [0.9, 1.0])
+def test_a_model_in_which_nothing_happens(gamma):
+    mdp = FiniteMDP(sparse.csr_array((200, 200)), np.ones((200, 1)), gamma, terminal=np.ones(200, bool))
+    assert not solve(mdp).v.any()

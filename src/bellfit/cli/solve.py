@@ -80,7 +80,7 @@ def _result(solution: "Solution") -> dict[str, Any]:
         "horizon": mdp.horizon,
         "states": list(mdp.states[:count]),
         "actions": list(mdp.actions),
-        "terminal_states": [mdp.states[state] for state in np.flatnonzero(mdp.terminal[:count])],
+        "terminal_states": [mdp.states[state] for state in np.flatnonzero(mdp.terminal[:count]).tolist()],
         "policy": labels[np.where(mdp.terminal, -1, solution.actions)[..., :count]].tolist(),
         "values": (solution.v[..., :count] + 0.0).tolist(),
     }
@@ -90,7 +90,7 @@ def _conditions(found: "Conditions", solution: "Solution") -> dict[str, Any]:
     from bellfit.mdp.measures.conditions import DESCRIPTIONS
 
     mdp, rows = solution.mdp, {}
-    measures = vars(found.hierarchy) | {
+    measures: dict[str, Any] = vars(found.hierarchy) | {
         "complete": found.completeness,
         "coverable": found.coverability,
         "concentrable": found.concentrability,
@@ -160,9 +160,10 @@ def _print(result: dict[str, Any], paths: list[Path]) -> None:
             (row["description"], ANSWERS[row["holds"]], *_measured(row)) for row in result["conditions"].values()
         ]
         print_table(("condition", "holds", "measure", "worst at"), measured)
-        say()
-        vouched = [(each.algorithm, each.access, ANSWERS[each.holds], each.reason) for each in result["guarantees"]]
-        print_table(("algorithm", "works from", "guarantee", "why"), vouched)
+        for answer, heading in ((True, "With a guarantee:"), (False, "Without one:"), (None, "Undecided:")):
+            lines = [f"  {g.algorithm}, from {g.access}. {g.reason}" for g in result["guarantees"] if g.holds is answer]
+            if lines:
+                say("\n".join(["", heading, *lines]))
     if paths:
         say(f"\nWrote {' and '.join(map(str, paths))}.")
 

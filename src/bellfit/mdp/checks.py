@@ -27,9 +27,10 @@ Namer = Callable[[int], str]
 
 def numbers(values: Any, name: str) -> Floats:
     try:
-        if np.iscomplexobj(values):
+        array = np.asarray(values)
+        if array.dtype.kind == "c":
             raise TypeError("it is complex")
-        return np.asarray(values, dtype=float)
+        return array.astype(float, copy=False)
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of real numbers: {error}") from error
 
@@ -78,10 +79,10 @@ def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, te
     """Check one step's arrays. `rewards` is (S, A), (S, A, S), or the outcomes that go with the matrix's entries."""
     if isinstance(rewards, np.ndarray) and rewards.ndim == 2 and not rewards.min() > -np.inf:
         allowed = allowed & (rewards != -np.inf)
-    ended = terminal.any()
+    ended = np.count_nonzero(terminal)
     live = allowed & ~terminal[:, None] if ended else allowed
     allowed = allowed | terminal[:, None] if ended else allowed
-    complete = live.all()
+    complete = np.count_nonzero(live) == live.size
     if not complete and not (has_action := allowed.any(axis=1)).all():
         row = int(has_action.argmin()) * allowed.shape[1]
         raise InputError(f"{name(row)}: neither this nor any other action is available. Allow one, or end there.")
@@ -155,7 +156,7 @@ def _mean_rewards(
     chances /= np.bincount(pairs, chances, live.size)[pairs]
     first = np.searchsorted(pairs, np.arange(live.size + 1))
     if (paid == paid[first[pairs]]).all():
-        means = np.zeros(live.size)
+        means: Any = np.zeros(live.size)
         means[pairs] = paid
         return means.reshape(live.shape), None
     means = np.bincount(pairs, chances * paid, live.size)

@@ -13,8 +13,9 @@ from scipy import sparse
 from bellfit.base.arrays import Bools, Ints
 from bellfit.base.errors import InputError
 from bellfit.mdp.graph import end_components, routes
-from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, best_rows
+from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows
 from bellfit.mdp.stage import Stage
+from bellfit.mdp.sweeps import best_rows
 
 _MEND = "Use a discount below 1 or a horizon, or let the process end."
 
@@ -68,7 +69,7 @@ def shortest_path_form(stage: Stage, name: Callable[[int], str]) -> ShortestPath
             f"unbounded or has no limit. {_MEND}"
         )
     proper = first[:-1].copy()  # A node that can stop has that row first.
-    _, can_stop = routes(rows, pairs[proper] < 0, proper)
+    can_stop = routes(rows, pairs[proper] < 0, proper)
     if not can_stop.all():
         looping, _ = end_components(rows, ~can_stop[rows.owner])
         raise EndlessError(

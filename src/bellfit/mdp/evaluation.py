@@ -50,7 +50,7 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Floats:
 
 
 def _indifferent(mdp: FiniteMDP) -> Bools:
-    """Return the (stages, S) states whose actions all have the same reward and the same expectation of random values."""
+    """Return the (stages, S) states whose actions all agree in their backup of random values."""
     probe = np.random.default_rng(0).random(mdp.n_states)
     q = np.stack([stage.backup(probe, 1.0) for stage in mdp.stages])
     return q.max(axis=2) - np.where(q > -np.inf, q, np.inf).min(axis=2) <= 1e-14
@@ -61,8 +61,8 @@ def _following(stage: Stage, probabilities: Floats) -> Stage:
     chain, rewards = stage.chain(probabilities)
     allowed = np.ones((len(rewards), 1), bool)
     census, _ = take_census(chain, allowed)
-    # Mixing the actions rounded each entry, as a wider row would.
-    return Stage(chain, rewards[:, None], allowed, replace(census, width=census.width + 2 * probabilities.shape[1]))
+    mixed = int(np.count_nonzero(probabilities, axis=1).max())  # Mixing rounded each entry, as a wider row would.
+    return Stage(chain, rewards[:, None], allowed, replace(census, width=census.width + 2 * mixed))
 
 
 def policy_values(mdp: FiniteMDP, stages: tuple[Stage, ...], policy: Any) -> tuple[Floats, float]:
@@ -128,9 +128,10 @@ def _visits(mdp: FiniteMDP, chain: Matrix) -> Floats:
     if len(start) <= DENSE_STATES:
         found = np.linalg.solve(system.toarray(), start)
     else:  # Elimination fills in a chain that mixes fast, and that is where a Krylov method is quick.
-        found, _ = bicgstab(system, start, np.ones(len(start)) / len(start), rtol=1e-14, maxiter=200)
-        if not np.abs(system @ found - start).sum() <= 1e-14 * np.abs(found).sum():
-            found = spsolve(system, start)
+        with np.errstate(all="ignore"):  # It may diverge, which the residual then shows.
+            found, _ = bicgstab(system, start, np.ones(len(start)) / len(start), rtol=1e-14, maxiter=200)
+            solved = np.abs(system @ found - start).sum() <= 1e-14 * np.abs(found).sum() < 1
+        found = found if solved else spsolve(system, start)
     # A state that can be reached keeps a positive mass, because coverage turns on the difference from 0.
     visits[passing] = ((1 - mdp.gamma or 1) * found).clip(np.finfo(float).tiny)
     return visits

@@ -119,8 +119,8 @@ class FiniteMDP:
 
     def _start(self, start: Any) -> Floats:
         if start is None:
-            going = ~self.terminal | self.terminal.all()
-            return going / np.count_nonzero(going)
+            going = self.n_states - np.count_nonzero(self.terminal)
+            return np.where(self.terminal, 0.0, 1 / going) if going else np.full(self.n_states, 1 / self.n_states)
         masses = numbers(start, "start")
         masses = (np.arange(self.n_states) == masses) * 1.0 if masses.ndim == 0 else masses
         if masses.shape != (self.n_states,) or not (masses.min() >= 0 and abs(masses.sum() - 1) <= SUM_TOLERANCE):

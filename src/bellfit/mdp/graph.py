@@ -5,7 +5,8 @@ from scipy import sparse
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.kernels import kernel
-from bellfit.mdp.rows import Rows, best_rows, raw
+from bellfit.mdp.rows import Rows, raw
+from bellfit.mdp.sweeps import best_rows
 
 
 def _incoming(rows: Rows) -> tuple[Ints, Ints, Floats]:
@@ -13,21 +14,20 @@ def _incoming(rows: Rows) -> tuple[Ints, Ints, Floats]:
     return raw(sparse.csc_array(rows.matrix))
 
 
-def routes(rows: Rows, goals: Bools, policy: Ints) -> tuple[Ints, Bools]:
+def routes(rows: Rows, goals: Bools, policy: Ints) -> Bools:
     """Search backwards from the goals, and point `policy` along the routes found.
 
-    Each state that can reach a goal, and is none, gets its row with the best chance of coming closer. Return all
-    states, nearest first, and which of them can reach a goal.
+    Each state that can reach a goal, and is none, gets its row with the best chance of coming closer. Return which
+    states can reach a goal.
     """
     order = np.empty(rows.states, np.uint32)
     distances, chances = np.where(goals, 0, -1), np.zeros(len(rows.rewards))
     order[: np.count_nonzero(goals)] = np.flatnonzero(goals)
-    found = _search(*_incoming(rows), rows.owner, rows.rewards, np.count_nonzero(goals), order, distances, chances)
-    order[found:] = np.flatnonzero(distances < 0)
+    _search(*_incoming(rows), rows.owner, rows.rewards, int(goals.sum()), order, distances, chances)
     closer = np.empty_like(policy)
     best_rows(rows.first, chances, closer)
     np.copyto(policy, closer, where=distances > 0)
-    return order, distances >= 0
+    return distances >= 0
 
 
 @kernel
@@ -41,7 +41,7 @@ def _search(
     order: Ints,
     distances: Ints,
     chances: Floats,
-) -> int:
+) -> None:
     done = 0
     while done < found:
         state = order[done]
@@ -55,7 +55,6 @@ def _search(
                     found += 1
                 if distances[source] > distances[state]:
                     chances[row] += data[entry]
-    return found
 
 
 def end_components(rows: Rows, usable: Bools) -> tuple[Bools, Ints]:
@@ -72,7 +71,7 @@ def end_components(rows: Rows, usable: Bools) -> tuple[Bools, Ints]:
         left = np.bincount(rows.owner[inside], minlength=rows.states)
         dead = np.zeros(rows.states, np.int64)
         dead[: np.count_nonzero(left == 0)] = np.flatnonzero(left == 0)
-        _prune(*incoming, rows.owner, inside, left, dead, np.count_nonzero(left == 0))
+        _prune(*incoming, rows.owner, inside, left, dead, int((left == 0).sum()))
         row, target = row[inside[row]], target[inside[row]]
         graph = sparse.csr_array((np.ones(len(row), bool), (rows.owner[row], target)), shape=(rows.states,) * 2)
         _, labels = connected_components(graph, connection="strong")

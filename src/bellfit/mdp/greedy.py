@@ -7,7 +7,8 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.kernels import in_threads
-from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, best_rows, improve, jobs
+from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, jobs
+from bellfit.mdp.sweeps import BATCH, best_rows, improve
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,8 +31,12 @@ class Greedy:
         self.policy = np.empty(rows.states, np.uint32)
         best_rows(rows.first, rows.rewards, self.policy)
         self._ceilings, self._drift, self._rounding = rows.rewards.copy(), 0.0, 0.0
-        self._last = np.zeros(rows.states)  # The rewards are the q of these values.
-        self._jobs = jobs(rows.states, len(rows.arrays[2]))
+        self._last: Floats = np.zeros(rows.states)  # The rewards are the q of these values.
+        room = min(BATCH * int((rows.first[1:] - rows.first[:-1]).max()), len(rows.rewards)) + 1
+        self._jobs = [
+            (np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room), *part)
+            for part in jobs(rows.states, len(rows.arrays[2]))
+        ]
 
     def __call__(self, v: Floats, out: Floats | None = None, rise: float | None = None) -> Backup:
         """Return the backup of v, which must not be changed afterwards. `rise` is max(v - last v), if known."""

@@ -3,30 +3,37 @@
 They stop once the residual's spread is at most `spread`, or when floating point allows no more.
 """
 
+import math
 from collections.abc import Callable
 
 import numpy as np
 from scipy import sparse
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Floats
 from bellfit.base.errors import ConvergenceError, LimitError
 from bellfit.base.progress import Progress
-from bellfit.mdp.chain import SMALL, by_elimination, by_krylov, by_series
+from bellfit.mdp.chain import Chains
 from bellfit.mdp.graph import routes
 from bellfit.mdp.greedy import Backup, Greedy
-from bellfit.mdp.rows import Rows, sweep_in_place
+from bellfit.mdp.rows import Rows
+from bellfit.mdp.sweeps import sweep_in_place
 
 Method = Callable[[Greedy, Floats, float, Progress], Backup]
 
 MAX_SWEEPS = 10**6
 MAX_PROGRAM_ENTRIES = 2 * 10**7
 # How far each round evaluates its policy. Going further is wasted while the policy still changes.
-SERIES_SHRINK = 0.02
-KRYLOV_SHRINK = 0.1
+ROUGH_SHRINK = 0.02
 EXACT_SHRINK = 1e-10
 # Rough rounds carry no proof of convergence, so exact ones take over after this many without progress.
 PATIENCE = 40
-SWEEPS = 1
+# In-place sweeps a round. They begin at once up to this many entries a state, and else after the plain rounds.
+SWEEPS = 3
+LOCAL_ENTRIES = 40
+PLAIN_ROUNDS = 12
+# Up to these sizes exact rounds alone are fastest, and rounds without sweeps.
+TINY_STATES = 32
+SMALL_STATES = 128
 
 
 def _spread(rows: Rows, backup: Backup) -> float:
@@ -53,84 +60,62 @@ def value_iteration(greedy: Greedy, v: Floats, spread: float, progress: Progress
 
 
 def policy_iteration(greedy: Greedy, v: Floats, spread: float, progress: Progress) -> Backup:
-    return _exact_rounds(greedy, v, spread, progress, in_place=False)
-
-
-def _descending(v: Floats) -> Ints:
-    return np.argsort(-v).astype(np.uint32)
-
-
-def _sweep(rows: Rows, order: Ints, v: Floats) -> None:
-    sweep_in_place(rows.first, rows.rewards, *rows.arrays, rows.gamma, order, v)
-
-
-def correction(rows: Rows, policy: Ints, residual: Floats) -> Floats:
-    """Return what takes v to the policy's value, given the policy's residual at v."""
-    if not rows.dense and rows.states > SMALL:
-        found = by_krylov(rows, policy, residual, EXACT_SHRINK)
-        if found is not None:
-            return found
-    return by_elimination(rows, policy, residual)
-
-
-def _exact_rounds(greedy: Greedy, v: Floats, spread: float, progress: Progress, in_place: bool) -> Backup:
-    rows, rounds, idle = greedy.rows, 0, 0
-    highest, narrowest = -np.inf, np.inf
-    while not _finished(rows, backup := greedy(v), spread) and idle < 4:
-        v = v + correction(rows, greedy.policy, backup.v - v)
-        if not np.isfinite(v).all():
-            break
-        if in_place:
-            _sweep(rows, _descending(v), v)
-        # Values only rise, so rounds that neither raise them nor shrink the residual are rounding noise.
-        total, width = v.sum(), _spread(rows, backup)
-        idle = 0 if total > highest or width < narrowest / 2 else idle + 1
-        highest, narrowest = max(highest, total) if rounds else highest, min(narrowest, width)
-        progress("policy iteration", rounds := rounds + 1, rounds + 1)
-    return backup
+    return _rounds(greedy, Chains(greedy.rows), v, spread, progress, EXACT_SHRINK, sweeps_from=math.inf)
 
 
 def automatic(greedy: Greedy, v: Floats, spread: float, progress: Progress) -> Backup:
-    """Evaluate each policy only roughly: by a series while the chains mix fast, and then by a Krylov method."""
-    rows = greedy.rows
-    if rows.gamma < 1 and rows.states > SMALL // 4:
-        fast = True
-        for rounds in range(PATIENCE):
-            if _finished(rows, backup := greedy(v), spread):
-                return backup
-            width, wanted = _spread(rows, backup), max(spread, backup.rounding)
-            shrink = SERIES_SHRINK if rounds < 2 or wanted < width * SERIES_SHRINK**3 else wanted / (width or 1) / 2
-            step, fast = by_series(rows, greedy.policy, backup.v - v, shrink)
-            v = v + step
-            progress("improving the policy", rounds, rounds + 1)
-            if not fast:
-                break
-    large = not rows.dense and rows.states > SMALL
-    if large and rows.gamma < 1:
-        v = _from_routes(greedy, v)
-        narrowest, idle, rounds = np.inf, 0, 0
-        while idle < PATIENCE:
-            order = _descending(v)
+    """Evaluate each policy only roughly: by a series while the chains mix fast, and then by stronger means."""
+    rows, chains = greedy.rows, Chains(greedy.rows)
+    for count in range(PATIENCE if rows.gamma < 1 and rows.states > TINY_STATES else 0):
+        if _finished(rows, backup := greedy(v), spread):
+            return backup
+        width, wanted = _spread(rows, backup), max(spread, backup.rounding)
+        nearly_there = count > 0 and wanted > width * ROUGH_SHRINK**3
+        shrink = wanted / (width or 1) / 2 if nearly_there else ROUGH_SHRINK
+        step, fast = chains.by_series(greedy.policy, backup.v - v, width, shrink)
+        v = v + step
+        progress("improving the policy", count, count + 1)
+        if not fast:
+            break
+    # A round carries news one move further. Sweeps carry it across the model, but cost more than a banded round.
+    sweeps_from = math.inf if rows.dense or rows.states <= SMALL_STATES else PLAIN_ROUNDS
+    if sweeps_from < math.inf and rows.matrix.size <= LOCAL_ENTRIES * rows.states and not chains.band(greedy.policy):
+        sweeps_from = 0
+    return _rounds(greedy, chains, v, spread, progress, ROUGH_SHRINK if rows.gamma < 1 else EXACT_SHRINK, sweeps_from)
+
+
+def _rounds(
+    greedy: Greedy, chains: Chains, v: Floats, spread: float, progress: Progress, shrink: float, sweeps_from: float
+) -> Backup:
+    """Policy iteration, as Newton's method: each round solves for the correction to v."""
+    rows, count, idle, highest, narrowest = greedy.rows, 0, 0, -math.inf, math.inf
+    while True:
+        if count == sweeps_from and rows.gamma < 1:
+            v = _from_routes(greedy, chains, v)
+        if count >= sweeps_from:
+            order = np.argsort(-v).astype(np.uint32)
             for _ in range(SWEEPS):
-                _sweep(rows, order, v)
-            if _finished(rows, backup := greedy(v), spread):
-                return backup
-            width = _spread(rows, backup)
-            narrowest, idle = (width, 0) if width < narrowest / 2 else (narrowest, idle + 1)
-            step = by_krylov(rows, greedy.policy, backup.v - v, KRYLOV_SHRINK)
-            if step is None:
-                break
-            v = v + step
-            progress("improving the policy", rounds := rounds + 1, rounds + 1)
-    return _exact_rounds(greedy, v, spread, progress, in_place=large)
+                sweep_in_place(rows.first, rows.rewards, *rows.arrays, rows.gamma, order, v)
+        backup, exact = greedy(v), shrink == EXACT_SHRINK
+        # Exact rounds only raise the values, so those that neither do so nor shrink the residual are rounding noise.
+        total, width = v.sum() if count and exact else -math.inf, _spread(rows, backup)
+        idle = 0 if total > highest or width < narrowest / 2 else idle + 1
+        highest, narrowest = max(highest, total), width if width < narrowest / 2 else narrowest
+        if _finished(rows, backup, spread) or (exact and idle > 3):
+            return backup
+        if idle > PATIENCE:
+            shrink, idle = EXACT_SHRINK, 0
+        v = v + chains.solve(greedy.policy, backup.v - v, shrink)
+        if not np.isfinite(v).all():
+            return backup
+        progress("improving the policy", count := count + 1, count + 1)
 
 
-def _from_routes(greedy: Greedy, v: Floats) -> Floats:
+def _from_routes(greedy: Greedy, chains: Chains, v: Floats) -> Floats:
     """Raise v to the value of heading for the best states, which carries their news across the model at once."""
     rows, policy = greedy.rows, greedy.policy.copy()
     routes(rows, v >= v.max(), policy)
-    values = by_krylov(rows, policy, rows.rewards[policy], 1e-4)
-    return v if values is None else np.maximum(v, values)
+    return np.fmax(v, chains.solve(policy, rows.rewards[policy], 1e-3))
 
 
 def linear_program(greedy: Greedy, v: Floats, spread: float, progress: Progress) -> Backup:

@@ -1,4 +1,4 @@
-"""A model as the kernels see it: one row a state-action pair, and the loops over those rows.
+"""A model as the kernels see it: one row a state-action pair.
 
 Indices are unsigned, which spares Numba a test for negative ones. A dense matrix has no `indices`.
 """
@@ -62,7 +62,8 @@ class Rows:
         matrix, census = stage.transitions, stage.census
         if isinstance(matrix, np.ndarray) and matrix.size > 10**5 and census.nonzeros < SPARSE_SHARE * matrix.size:
             matrix = _compressed(matrix, census.nonzeros)
-        rewards = stage.rewards if stage.allowed.all() else np.where(stage.allowed, stage.rewards, -np.inf)
+        complete = np.count_nonzero(stage.allowed) == stage.allowed.size
+        rewards = stage.rewards if complete else np.where(stage.allowed, stage.rewards, -np.inf)
         first = np.arange(0, rewards.size + 1, rewards.shape[1], dtype=np.uint32)
         sum_error = census.sum_error + census.width * UNIT_ROUNDOFF
         return cls(first, rewards.reshape(-1), matrix, gamma, census.width, sum_error)
@@ -120,114 +121,3 @@ def scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> t
         width = max(width, filled)
         nonzeros += filled
     return worst, bad, width, nonzeros
-
-
-@kernel
-def improve(
-    first: Ints,
-    rewards: Floats,
-    indptr: Ints,
-    indices: Ints,
-    data: Floats,
-    gamma: float,
-    v: Floats,
-    ceilings: Floats,
-    drift: float,
-    policy: Ints,
-    out: Floats,
-    start: int,
-    stop: int,
-) -> tuple[float, float, float]:
-    """Write the backup of v to `out`, and its greedy rows to `policy`. Return min and max of out - v, and max |out|.
-
-    `ceilings[row] + drift` is at least the row's q, so most rows are ruled out without being read.
-    """
-    low, high, size, one = np.inf, -np.inf, 0.0, np.uint64(1)
-    for state in range(np.uint64(start), np.uint64(stop)):
-        held = np.uint64(policy[state])
-        best, chosen, row = -np.inf, held, held
-        upcoming, end = np.uint64(first[state]), np.uint64(first[state + one])
-        while True:
-            total, begin = 0.0, np.uint64(indptr[row])
-            if len(indices):
-                for entry in range(begin, np.uint64(indptr[row + one])):
-                    total += data[entry] * v[indices[entry]]
-            else:
-                for column in range(np.uint64(len(v))):
-                    total += data[begin + column] * v[column]
-            q = rewards[row] + gamma * total
-            ceilings[row] = q - drift
-            if q > best or (q == best and row < chosen):
-                best, chosen = q, row
-            while upcoming < end and (upcoming == held or not ceilings[upcoming] + drift >= best):
-                upcoming += one
-            if upcoming == end:
-                break
-            row = upcoming
-            upcoming += one
-        policy[state], out[state] = chosen, best
-        low, high, size = min(low, best - v[state]), max(high, best - v[state]), max(size, abs(best))
-    return low, high, size
-
-
-@kernel
-def best_rows(first: Ints, scores: Floats, policy: Ints) -> None:
-    for state in range(len(policy)):
-        chosen = first[state]
-        for row in range(first[state], first[state + 1]):
-            if scores[row] > scores[chosen]:
-                chosen = np.uint32(row)
-        policy[state] = chosen
-
-
-@kernel
-def push(
-    rows: Ints,
-    indptr: Ints,
-    indices: Ints,
-    data: Floats,
-    gamma: float,
-    term: Floats,
-    out: Floats,
-    series: Floats,
-    start: int,
-    stop: int,
-) -> tuple[float, float]:
-    """Write gamma * P term to `out`, add it to `series`, and return its least and largest entry."""
-    low, high = np.inf, -np.inf
-    for state in range(np.uint64(start), np.uint64(stop)):
-        row = np.uint64(rows[state])
-        total, begin = 0.0, np.uint64(indptr[row])
-        if len(indices):
-            for entry in range(begin, np.uint64(indptr[row + np.uint64(1)])):
-                total += data[entry] * term[indices[entry]]
-        else:
-            for column in range(np.uint64(len(term))):
-                total += data[begin + column] * term[column]
-        total *= gamma
-        out[state] = total
-        series[state] += total
-        low, high = min(low, total), max(high, total)
-    return low, high
-
-
-@kernel
-def sweep_in_place(
-    first: Ints, rewards: Floats, indptr: Ints, indices: Ints, data: Floats, gamma: float, order: Ints, v: Floats
-) -> None:
-    """Back up each state in turn from the newest values (Gauss-Seidel), with self-loops summed in closed form."""
-    one = np.uint64(1)
-    for state in order:
-        best = -np.inf
-        for row in range(np.uint64(first[state]), np.uint64(first[np.uint64(state) + one])):
-            total, staying = 0.0, 0.0
-            for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + one])):
-                if indices[entry] == state:
-                    staying += data[entry]
-                else:
-                    total += data[entry] * v[indices[entry]]
-            q = rewards[row] + gamma * total
-            if staying > 0:
-                q = q / (1 - gamma * staying) if gamma * staying < 1 else -np.inf
-            best = max(best, q)
-        v[state] = best

@@ -13,7 +13,7 @@ from bellfit.mdp import methods
 from bellfit.mdp.episodic import ShortestPath
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.greedy import Greedy
-from bellfit.mdp.proof import Proven, refine, solve_rows
+from bellfit.mdp.proof import Proven, refine, solve_discounted, solve_undiscounted
 from bellfit.mdp.rows import Rows
 from bellfit.mdp.stage import Stage
 
@@ -41,7 +41,7 @@ class Values:
     @property
     def start_value(self) -> float:
         """The expected return from the start distribution."""
-        return float(self.mdp.start @ np.atleast_2d(self.v)[0])
+        return float((self.mdp.start * np.atleast_2d(self.v)[0]).sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,24 +74,26 @@ def solve(mdp: FiniteMDP, tol: float | None = None, *, method: str = "auto", pro
         raise InputError(f"tol is {tol}. Give a finite number above 0.")
     aim = tol or 1e-6 * min(1.0, _reward_scale(mdp))
     solution = _solution(mdp, METHODS[method], aim, progress)
-    if not solution.error_bound <= (tol or max(aim, 1e-9 * np.abs(solution.v).max())):
+    if not (solution.error_bound <= aim or (tol is None and solution.error_bound <= 1e-9 * np.abs(solution.v).max())):
+        mend = 'use method "auto"' if method != "auto" else "use a discount further from 1"
+        lingering = " A nearly optimal policy can go on almost for ever." if math.isinf(solution.error_bound) else ""
         raise ConvergenceError(
-            f"Method {method} can prove an error of only {solution.error_bound:.3g} on this model, not {aim:.3g}. "
-            + ("Raise tol, or use a discount further from 1." if method == "auto" else 'Raise tol, or use "auto".')
+            f"Method {method} can prove an error of only {solution.error_bound:.3g} on this model, not {aim:.3g}."
+            f"{lingering} Raise tol, or {mend}."
         )
     return solution
 
 
 def solve_finely(mdp: FiniteMDP) -> Solution:
     """Solve as closely as ordinary floating point allows. The measures need that to tell zero from small."""
-    return _solution(mdp, methods.automatic, 0.0, silent)
+    solution = _solution(mdp, methods.automatic, 0.0, silent)
+    return solution if solution.error_bound <= 1e-6 * np.abs(solution.v).max() else solve(mdp)
 
 
 def _reward_scale(mdp: FiniteMDP) -> float:
     """Return the size of the best rewards, or where none is positive that of the worst."""
-    return float(max(stage.rewards.max() for stage in mdp.stages).clip(0)) or (
-        -float(min(stage.rewards.min() for stage in mdp.stages)) or 1.0
-    )
+    best = float(max(stage.rewards.max() for stage in mdp.stages))
+    return best if best > 0 else -float(min(stage.rewards.min() for stage in mdp.stages)) or 1.0
 
 
 def _solution(mdp: FiniteMDP, method: methods.Method, tol: float, progress: Progress) -> Solution:
@@ -99,17 +101,19 @@ def _solution(mdp: FiniteMDP, method: methods.Method, tol: float, progress: Prog
         v, actions, bound = backward_induction(mdp.stages, mdp.gamma, mdp.horizon, progress)
         return Solution(mdp, v, bound, actions)
     found = solve_endless(mdp.stage(), mdp.gamma, mdp.episodes, method, tol, progress)
-    found.v[mdp.terminal] = 0.0
+    np.putmask(found.v, mdp.terminal, 0.0)
     return Solution(mdp, found.v, found.bound, found.policy - np.arange(0, mdp.allowed.size, mdp.n_actions))
 
 
 def solve_endless(
     stage: Stage, gamma: float, episodes: ShortestPath | None, method: methods.Method, tol: float, progress: Progress
 ) -> Proven:
-    rows = Rows.of(stage, gamma) if episodes is None else episodes.rows
-    found = solve_rows(rows, method, tol, None if episodes is None else episodes.proper, progress)
+    if episodes is None:
+        found = solve_discounted(rows := Rows.of(stage, gamma), method, tol, progress)
+    else:
+        found = solve_undiscounted(rows := episodes.rows, method, episodes.proper, progress)
     # Only rounding is refined away. A method that stopped far short is reported.
-    if 0 < tol < found.bound and found.residual <= 1e-9 * np.abs(found.v).max():
+    if 0 < tol < found.bound < math.inf and found.residual <= 1e-9 * np.abs(found.v).max():
         found = refine(rows, found, tol, progress)
     if episodes is None:
         return found
@@ -121,13 +125,13 @@ def backward_induction(
 ) -> tuple[Floats, Ints, float]:
     """Return the (H, S) values and actions, and a bound on the rounding."""
     states = len(stages[0].rewards)
-    v, actions = np.empty((horizon + 1, states)), np.empty((horizon, states), np.int64)
+    v, actions = np.empty((horizon + 1, states)), np.empty((horizon, states), np.int32)
     v[horizon], error, bound, rise = 0.0, 0.0, 0.0, None
     for step in reversed(range(horizon)):
         if step == horizon - 1 or len(stages) > 1:
             greedy, rise = Greedy(Rows.of(stages[step % len(stages)], gamma)), None
         backup = greedy(v[step + 1], v[step], rise)
-        np.subtract(greedy.policy, greedy.rows.first[:-1], out=actions[step])
+        np.subtract(greedy.policy, greedy.rows.first[:-1], out=actions[step].view(np.uint32))
         rise, error = backup.high, backup.rounding + gamma * (1 + greedy.rows.sum_error) * error
         bound = max(bound, error)
         progress("backward induction", horizon - step, horizon)

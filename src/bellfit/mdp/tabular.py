@@ -44,9 +44,9 @@ def _model(
         raise LimitError(f"{len(states):,} states by {width:,} actions is over {MAX_PAIRS:,} pairs. Check the columns.")
     allowed = np.zeros((steps, len(states) + 1, width), bool)
     allowed[listed.steps, listed.states, listed.actions] = True
-    terminal = ~allowed.any(axis=(0, 2))
+    terminal = ~np.asarray(allowed.any(axis=(0, 2)))
     resting = np.nonzero(~allowed.any(axis=2) & ~terminal)  # Listed at other steps only
-    allowed[(*resting, 0)] = True
+    allowed[resting[0], resting[1], 0] = True
     count = len(states) + bool((listed.next_states < 0).any() or len(resting[0]))
     if count > len(states):
         states, start = [*states, END], np.append(start, 0.0) if np.ndim(start) else start

@@ -138,8 +138,8 @@ def _corners(following: Block, basis: Floats) -> Floats | None:
     if math.comb(len(faces), rank) > MAX_CORNERS or tie_count > MAX_CORNERS:
         return None
     offers = np.split(basis, following.first[1:-1])
-    ties = [one - other for rows in offers for one, other in itertools.combinations(rows, 2)]
-    ties = np.unique(np.reshape(ties, (-1, rank)), axis=0)
+    differences = [one - other for rows in offers for one, other in itertools.combinations(rows, 2)]
+    ties = np.unique(np.reshape(differences, (-1, rank)), axis=0)
     planes, levels = np.vstack([faces, ties]), np.append(np.ones(len(faces)), np.zeros(len(ties)))
     if math.comb(len(planes), rank) > MAX_CORNERS:
         return None

@@ -96,7 +96,7 @@ def worst_column(block: Block, matrix: Matrix) -> tuple[Fit, bool]:
     order = np.argsort(-np.abs(block.span.residual(mix) @ matrix))
     columns = matrix[:, order[: max(8, MAX_ENTRIES // matrix.shape[0])]].T.tocsr()
 
-    def column(index: int) -> Floats:
+    def column(index: int) -> np.ndarray:
         entries = slice(*columns.indptr[index : index + 2])
         return np.bincount(columns.indices[entries], columns.data[entries], matrix.shape[0])
 

@@ -71,7 +71,7 @@ class LinearClass:
         index = np.nonzero(live_pairs(mdp) & ~exits[:, None])
         if not len(index[0]):
             raise InputError("Every state of this model is terminal, so there is nothing to measure.")
-        cuts = np.searchsorted(index[0], np.arange(1, step_count(mdp))) if self.per_step else []
+        cuts = np.searchsorted(index[0], np.arange(1, step_count(mdp) if self.per_step else 1))
         parts = zip(*(np.split(axis, cuts) for axis in index), strict=True)
         self.blocks = [Block(part, table[part]) for part in parts]
 

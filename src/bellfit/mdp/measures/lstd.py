@@ -120,7 +120,15 @@ def approximation_factor(chain: Any, rewards: Any, mu: Any, features: Any, gamma
     ratio = _ratio(error, best_error, rounding, bounds.sharp_bound)
     sup = _sup_norm(chain, v, mu, features, gamma, whitened, solver)
     return ApproximationFactor(
-        *vars(bounds).values(), theta, solver is not None, ratio, error, best_error, best, v, sup
+        **vars(bounds),
+        theta=theta,
+        identifiable=solver is not None,
+        ratio=ratio,
+        error=error,
+        best_error=best_error,
+        best_theta=best,
+        v=v,
+        sup=sup,
     )
 
 

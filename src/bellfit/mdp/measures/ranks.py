@@ -33,7 +33,10 @@ def _ranks(matrices: Floats, scale: float) -> Ints:
 
 def _roll_ins(mdp: FiniteMDP, policies: Ints) -> Floats:
     """Return the (policies, steps, S, A) occupancies of (policies, steps, S) actions."""
-    return np.stack([occupancy(mdp, policy if mdp.horizon else policy[0]) for policy in policies]) * live_pairs(mdp)
+    masses = np.stack([occupancy(mdp, policy if mdp.horizon else policy[0]) * live_pairs(mdp) for policy in policies])
+    if not (ends := np.isfinite(masses).all(axis=(1, 2, 3))).all():
+        raise InputError(f"The greedy policy of candidate {ends.argmin()} never ends. Use a discount or a horizon.")
+    return masses
 
 
 def _at_own_actions(roll_ins: Floats, tables: Floats, policies: Ints) -> Floats:

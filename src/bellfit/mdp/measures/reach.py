@@ -12,10 +12,10 @@ from bellfit.mdp.solver import Solution, solve_finely
 from bellfit.mdp.stage import Matrix, Stage
 
 # Past these sizes the visits are bounded from above: multiplications with a horizon, and states and their product
-# with the stored probabilities without one.
+# with the nonzero probabilities without one. An undiscounted solve counts tenfold.
 MAX_WORK = 2 * 10**10
 MAX_STATES = 2000
-MAX_STATES_BY_ENTRIES = 10**10
+MAX_STATES_BY_ENTRIES = 3 * 10**8
 TINY = float(np.finfo(float).tiny)
 
 
@@ -52,7 +52,7 @@ def step_reach(mdp: FiniteMDP, steps: int) -> tuple[Floats, bool]:
         reach[step] = (reach[step - 1] @ move).clip(TINY * ((reach[step - 1] > 0) @ move > 0), 1)
     if all((move.data[move.data > 0] == 1).all() for move in moves) and mdp.start.max() == 1:
         return reach, True  # Nothing is random, so a state is reached surely or never.
-    layers = [np.flatnonzero(row) for row in reach]
+    layers: list[Ints] = [np.flatnonzero(row) for row in reach]
     sizes = np.array([len(layer) for layer in layers], float)
     entries = max(stage.transitions.size for stage in mdp.stages)
     layered_work = sizes @ (np.cumsum(sizes) - sizes) * entries / mdp.n_states + 10**4 * steps**2
@@ -74,7 +74,7 @@ def _shared_reach(mdp: FiniteMDP, steps: int) -> tuple[Floats, Floats]:
     """
     reach, ceiling = np.empty((steps, mdp.n_states)), np.empty(mdp.n_states)
     for part in _target_blocks(mdp.n_states, mdp.transitions.shape[0]):
-        chances = np.eye(mdp.n_states, part.stop - part.start, -part.start)
+        chances: Floats = np.eye(mdp.n_states, part.stop - part.start, -part.start)
         for step in range(steps):
             if step:
                 chances = best_chances(mdp.transitions, mdp.n_actions, chances)
@@ -100,7 +100,7 @@ def _layered_reach(mdp: FiniteMDP, layers: list[Ints]) -> Floats:
     reach = np.zeros((len(layers), mdp.n_states))
     for step, layer in enumerate(layers):
         for part in _target_blocks(len(layer), max(map(len, layers)) * mdp.n_actions):
-            chances = np.eye(len(layer), part.stop - part.start, -part.start)
+            chances: Floats = np.eye(len(layer), part.stop - part.start, -part.start)
             for matrix in reversed(matrices[:step]):
                 chances = best_chances(matrix, mdp.n_actions, chances)
             reach[step, layer[part]] = mdp.start[layers[0]] @ chances
@@ -112,25 +112,27 @@ def reachable(mdp: FiniteMDP) -> Bools:
     return reached(mdp.gamma * _likeliest_moves(mdp.stage()), mdp.start)
 
 
-def _hurry_to(mdp: FiniteMDP, target: int) -> Solution:
+def _hurry_to(mdp: FiniteMDP, matrix: Matrix, target: int) -> Solution:
     """Maximise E[gamma^T] over policies, where T is the time of arrival at the target."""
     goal = np.arange(mdp.n_states) == target
-    rewards = mdp.gamma * mdp.stage().expect(goal.astype(float))
-    return solve_finely(FiniteMDP(mdp.transitions, rewards, mdp.gamma, allowed=mdp.allowed, terminal=goal))
+    rewards = mdp.gamma * (matrix @ goal.astype(float))
+    return solve_finely(FiniteMDP(matrix, rewards, mdp.gamma, allowed=mdp.allowed, terminal=goal))
 
 
 def _endless_visits(mdp: FiniteMDP) -> tuple[Floats, bool]:
     """To visit (s, a) most, hurry to s, take a, and hurry back. One solve therefore serves all actions of s."""
     gamma, shape = mdp.gamma, mdp.allowed.shape
     targets = reachable(mdp) & ~(mdp.terminal if gamma < 1 else mdp.absorbing)
-    exact = mdp.n_states <= MAX_STATES and mdp.n_states * mdp.transitions.size <= MAX_STATES_BY_ENTRIES
+    work = mdp.n_states * mdp.stage().census.nonzeros * (10 if gamma == 1 else 1)
+    exact = mdp.n_states <= MAX_STATES and work <= MAX_STATES_BY_ENTRIES
     if exact:
+        matrix = sparse.csr_array(mdp.transitions)
         arrival, comeback = np.zeros(mdp.n_states), np.zeros(shape)
         for target in np.flatnonzero(targets).tolist():
-            hurried = _hurry_to(mdp, target).v.copy()
+            hurried = _hurry_to(mdp, matrix, target).v.copy()
             hurried[target] = 1.0
             arrival[target] = mdp.start @ hurried
-            comeback[target] = gamma * (mdp.transitions[target * shape[1] : (target + 1) * shape[1]] @ hurried)
+            comeback[target] = gamma * (matrix[target * shape[1] : (target + 1) * shape[1]] @ hurried)
     else:
         entering = _likeliest_moves(mdp.stage()).max(axis=0).toarray().ravel()
         from_elsewhere = gamma * entering / np.maximum(1 - gamma + gamma * entering, TINY)
@@ -145,11 +147,11 @@ def _endless_visits(mdp: FiniteMDP) -> tuple[Floats, bool]:
 def visiting_policy(mdp: FiniteMDP, place: Place, steps: int | None) -> Ints:
     """Return a policy that visits a pair most: (steps, S) actions, or (S,) for the occupancy of an endless model."""
     if steps is None:
-        policy = _hurry_to(mdp, place.state).actions.copy()
-        policy[place.state] = place.action
+        policy = _hurry_to(mdp, mdp.transitions, place.state).actions.copy()
+        policy[place.state] = place.action or 0
         return policy
     policy = np.stack([mdp.stage(step).allowed.argmax(axis=1) for step in range(steps)])
-    policy[place.step, place.state] = place.action
+    policy[place.step, place.state] = place.action or 0
     chances = (np.arange(mdp.n_states) == place.state).astype(float)
     for step in reversed(range(place.step)):
         stage = mdp.stage(step)
