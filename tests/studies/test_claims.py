@@ -35,7 +35,7 @@ CASES = {
     "realizability-hierarchy": ({}, {"blur": 0.1}),
     "separation-all-policies": ({"runs": 5, "horizon": 1, "terms": 2}, {"all_linear": False}),
     "separation-bandit": ({"runs": 10, "dimension": 32, "terms": 2}, {"easy_horizon": 30}),
-    "separation-deterministic": ({"runs": 4}, {"deterministic": False}),
+    "separation-deterministic": ({"runs": 4, "actions": 4}, {"deterministic": False}),
     "singular-lstd": ({}, {"coverage": 0.1}),
     "tensorplan-bound": ({"dimensions": (4,)}, {"better_share": 0.5}),
     "tensorplan-misspecified": ({"dimension": 3, "runs": 1, "steps": 2}, {"excess": 2000}),

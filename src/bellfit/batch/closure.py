@@ -13,6 +13,7 @@ from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
 from bellfit.mdp.finite import FiniteMDP
+from bellfit.mdp.measures import inputs
 from bellfit.mdp.solver import solve
 
 MOST_VALUES = 20_000_000
@@ -32,12 +33,9 @@ def optimal_values(models: Sequence[FiniteMDP]) -> Finite:
 
 def backups(model: FiniteMDP, tables: Floats) -> Floats:
     """Apply a model's Bellman update to each of the tables (members, [steps,] states, actions)."""
-    values = (tables.max(axis=-1) * ~model.terminal).reshape(len(tables), -1, model.n_states)
-    if model.horizon is not None:
-        values = np.pad(values[:, 1:], ((0, 0), (0, 1), (0, 0)))
-    stages = map(model.stage, range(values.shape[1]))
-    updated = [stage.rewards[..., None] + model.gamma * stage.expect(values[:, h].T) for h, stage in enumerate(stages)]
-    return np.moveaxis(np.array(updated), -1, 0).reshape(tables.shape)
+    stepped = inputs.candidate_tables(model, tables)
+    updated = [inputs.backups(model, stepped, step) for step in range(stepped.shape[1])]
+    return np.stack(updated, axis=1).reshape(tables.shape)
 
 
 def closure(models: Sequence[FiniteMDP], rounds: int | None = 1) -> Finite:
