@@ -20,6 +20,7 @@ from .batch.lstd import lstd as lstd
 from .batch.minimax import minimax as minimax
 from .batch.profiles import learn_from_profiles as learn_from_profiles
 from .batch.profiles import mask_states as mask_states
+from .diagnostics.intervals import Interval as Interval
 from .logs.read import read_log as read_log
 from .mdp.evaluation import evaluate_policy as evaluate_policy
 from .mdp.evaluation import occupancy as occupancy
@@ -56,3 +57,6 @@ from .simulators.finite import FiniteSimulator as FiniteSimulator
 from .simulators.function import FunctionSimulator as FunctionSimulator
 from .simulators.gym import GymSimulator as GymSimulator
 from .studies.frame.runner import reproduce as reproduce
+from .workflows.learning import evaluate as evaluate
+from .workflows.learning import learn as learn
+from .workflows.result import Result as Result

@@ -1,8 +1,8 @@
 """Global features of the state: polynomials, cosines, and a user's own."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -49,12 +49,14 @@ class Polynomial:
     """Every product of up to `degree` standardised coordinates. Degree 1 is a constant and the columns themselves."""
 
     degree: int = 1
+    columns: Sequence[str] | None = field(default=None, kw_only=True)  # the state columns to use, if not all
 
     def __post_init__(self) -> None:
         check_count("degree", self.degree, least=0, most=30)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> PolynomialMap:
-        embedding = Embedding.of(sample.schema, sample.states)
+        used = np.bincount(sample.columns_named(self.columns), minlength=len(sample.schema.columns))
+        embedding = Embedding.of(sample.schema, sample.states).weighted(used.astype(float))
         return PolynomialMap(embedding, monomials(len(embedding.column), self.degree))
 
 

@@ -31,16 +31,17 @@ class Attainable:
     low: float
     high: float
     steps: float  # how many steps' rewards can count
-    certain: bool  # False at discount 1 with no horizon, where the longest logged episode stands in for a bound
+    certain: bool  # False where rewards can pile up without end, and the longest logged episode stands in for a bound
+    open_ended: bool  # True at discount 1 with no horizon, where `steps` is only the longest logged episode
 
 
 def attainable(log: Log, gamma: float) -> Attainable:
     """Bound the value by the best and the worst of: ending at once, ending last, and never ending."""
-    certain = log.horizon is not None or gamma < 1
+    passing, final = log.reward[~log.terminated], log.reward[log.terminated]
+    certain = log.horizon is not None or gamma < 1 or not passing.any()
     length = log.horizon or (np.inf if gamma < 1 else int(np.bincount(log.episode).max()))
     steps = float(length if gamma == 1 else (1 - gamma**length) / (1 - gamma))
     last = gamma ** (length - 1)
-    passing, final = log.reward[~log.terminated], log.reward[log.terminated]
     values = []
     for extreme in (np.min, np.max):
         each = extreme(passing if len(passing) else final)
@@ -48,4 +49,4 @@ def attainable(log: Log, gamma: float) -> Attainable:
         values.append(each * (steps - last) + end * last)
         if len(final):
             values.append(end)
-    return Attainable(float(min(values)), float(max(values)), steps, certain)
+    return Attainable(float(min(values)), float(max(values)), steps, certain, log.horizon is None and gamma == 1)

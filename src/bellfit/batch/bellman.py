@@ -119,7 +119,7 @@ def check_attainable(value: float, bounds: Attainable) -> None:
     if not np.isfinite(value) or (bounds.certain and not low - slack <= value <= high + slack):
         raise ConvergenceError(
             f"The fit diverged: it gives the value {value:.4g}, but the logged rewards add up to between "
-            f"{bounds.low:.4g} and {bounds.high:.4g}. This function class extrapolates from the log; use Forest or Table."
+            f"{bounds.low:.4g} and {bounds.high:.4g}. This function class extrapolates; use Forest or Table."
         )
 
 

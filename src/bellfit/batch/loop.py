@@ -20,8 +20,8 @@ Rule = Callable[[Floats], Floats]
 _RESHAPED_AT = frozenset({0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300, 450, 700, 1000})
 _WARM_UP = 41  # plain iterations that shape an adaptive fitter before the loop jumps to fixed points
 _MOST_JUMPS = 40
-_MOST_PLAIN = 200  # for a fitter that is not linear, where each iteration is a whole refit
-_WORK = 2e9  # values touched by plain iterations where jumps fail
+_MOST_REFITS = 200  # for a fitter that is not linear, where each iteration is a whole refit
+_WORK = 2e7  # cells visited by plain iterations where jumps fail
 _KRYLOV_WORK = 4e6  # numbers kept in a Krylov basis, beyond its least size
 _BLOWN_UP = 1e3  # times the attainable range
 
@@ -62,6 +62,7 @@ def bellman_loop(
     iterations: int | None = None,
     tol: float = 1e-9,
     most_jumps: int = _MOST_JUMPS,
+    most_plain: int = 100_000,
     progress: Progress = silent,
 ) -> Outcome:
     """Iterate from v = 0: exactly `iterations` times, or else until steps * residual <= tol * max |v|.
@@ -73,7 +74,7 @@ def bellman_loop(
     adaptive = fitter if isinstance(fitter, Adaptive) else None
     jumping = iterations is None and fitter.linear and gamma > 0
     warm_up = min(_WARM_UP, math.ceil(3 * steps)) if adaptive else 1
-    limit = iterations or (min(100_000, max(500, int(_WORK / len(sample.count) / 100))) if jumping else _MOST_PLAIN)
+    limit = iterations or min(most_plain, max(500, int(_WORK / len(sample.count))) if jumping else _MOST_REFITS)
     ceiling = _BLOWN_UP * steps * np.abs(sample.reward).max()
     v, extra_fits, jumps, next_jump = np.zeros(len(sample.states)), 0, 0, warm_up - 1
     for iteration in range(limit):

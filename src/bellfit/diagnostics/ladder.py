@@ -54,7 +54,7 @@ class Ladder:
 def is_stable(fitted: Reading, bounds: Attainable) -> bool:
     slack = 0.05 * (bounds.high - bounds.low) + 1e-6 * abs(bounds.high)
     inside = min(bounds.low, 0) - slack <= fitted.estimate <= max(bounds.high, 0) + slack
-    endless = fitted.weights.sum() > (1.1 if bounds.certain else 100) * bounds.steps
+    endless = fitted.weights.sum() > (20 if bounds.open_ended else 1.1) * bounds.steps
     return inside and not endless and fitted.cancellation <= _MOST_CANCELLATION
 
 

@@ -22,7 +22,6 @@ from bellfit.base.kernels import kernel
 
 _DENSE_STATES = 1500
 _BORROWED_ROWS = 0.05  # Where an action has no rows, its values follow their neighbours as if by this many.
-_FEW_ROWS = 5
 _LEAK = 1e-9  # At discount 1 a loop that never ends then has a huge value, and not a singular system.
 
 
@@ -57,7 +56,7 @@ class TableLens:
             (sample.count / self._rows, (self._slot, cells)), (self._counts.size, len(cells))
         )
 
-    def _shares(self, probabilities: Floats) -> sparse.csr_array:
+    def _shares(self, probabilities: Floats, few_rows: int) -> sparse.csr_array:
         """Return (states, cells): the policy, with its mass on holes moved to the state's logged actions."""
         place, actions = self._place.copy(), self._sample.actions
         counts = self._counts[place]
@@ -69,7 +68,7 @@ class TableLens:
             state, action = np.nonzero(chances)
             links = (chances[state, action], (state, place[state] * actions + action))
             shares = sparse.csr_array(links, (len(chances), self._counts.size)) @ self._means
-            trapped = self._trapped(shares)
+            trapped = self._trapped(shares, few_rows)
             if not trapped.any():
                 break
             if attempt:  # Its other actions did not free it either, so the commonest state stands in.
@@ -77,7 +76,7 @@ class TableLens:
             chances[trapped] = mass[trapped] * logged[place[trapped]]
         return shares
 
-    def _trapped(self, shares: sparse.csr_array) -> Bools:
+    def _trapped(self, shares: sparse.csr_array, few_rows: int) -> Bools:
         """Return the states of loops that a few rows close by chance, and that would hold the policy for ever."""
         from scipy.sparse.csgraph import connected_components
 
@@ -85,11 +84,12 @@ class TableLens:
         loops, loop = connected_components(chain, connection="strong")
         staying = np.bincount(loop[chain.row], chain.data * (loop[chain.row] == loop[chain.col]), loops)
         rows, states = np.bincount(loop, (shares > 0) @ self._sample.count), np.bincount(loop)
-        return np.asarray(((staying > states - 1e-9) & (rows <= _FEW_ROWS * states) & (states < len(loop) / 4))[loop])
+        return np.asarray(((staying > states - 1e-9) & (rows <= few_rows * states) & (states < len(loop) / 4))[loop])
 
     def view(self, probabilities: Floats, gamma: float) -> View:
+        # At discount 1 episodes are meant to end, so it takes more rows to believe in a loop.
+        shares = self._shares(probabilities, few_rows=3 if gamma < 1 else 50)
         sample, gamma = self._sample, min(gamma, 1 - _LEAK)
-        shares = self._shares(probabilities)
         system = sparse.eye_array(len(sample.states)) - gamma * (shares @ sample.successors)
         v, visits = _solve_both_ways(system, shares @ sample.reward, sample.starts)
         q = (self._means @ sample.targets(v, gamma)).reshape(self._counts.shape)
@@ -124,7 +124,7 @@ def _factor_and_solve(system: Floats, right: Floats, left: Floats) -> tuple[Floa
 def _add_products(
     index: Ints, weight: Floats, source: Ints, block: Ints, target: Ints, chances: Floats, amount: Floats, out: Floats
 ) -> None:
-    """For each link, add amount * phi(source) (x) chances(target) (x) phi(target) to out[block] (size, actions, size)."""
+    """For each link, add amount * phi(source) x chances(target) x phi(target) to out[block], an outer product."""
     for link in range(len(source)):
         here, there = source[link], target[link]
         for action in range(chances.shape[1]):

@@ -18,15 +18,16 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.draws import draw
 from bellfit.logs.log import Log
 
-Chooser = Callable[[Floats, Ints], Floats]
-"""From states, and a logged point like each, to the policy's probabilities (rows, actions)."""
+Chooser = Callable[[Floats, Ints, Ints], Floats]
+"""From states, a logged point like each, and their episodes' numbers, to the policy's probabilities (rows, actions)."""
 
 _MOST_COORDINATES = 12
 _MOST_TERMS = 130
 _ROWS_A_TERM = 5
 _FIT_ROWS = 4000
 _TEST_ROWS = 1500
-_MOST_ERROR = 0.15  # of the variance of a column's change, for the dynamics to count as deterministic
+_MOST_ERROR = 0.4  # of the spread of a column's change under one action; pure noise gives 1.4
+_LEAST_MATCHED_ENDS = 0.25  # the share of terminations whose nearest row terminates too
 _REACH = 2.5  # times the distance within which all but one logged row in 200 has a match
 _NEGLIGIBLE = 0.004  # A replay stops once the discount has fallen to this,
 _MOST_STEPS = 1500  # or after this many steps. The fitted value stands for the rest.
@@ -39,6 +40,17 @@ class Replayed:
     left: float  # the discounted chance that the policy reaches a state far from all logged rows
     assumed: float  # the part of the estimate that is earned from then on
     unfinished: float  # the discounted chance that a replay was cut short
+
+
+@dataclass(frozen=True, eq=False)
+class Paths:
+    """One entry an episode, with the meanings of `Replayed`."""
+
+    returns: Floats
+    luck: Floats  # the fitted advantages of the drawn actions: mean 0, and most of the noise of drawing them
+    left: Floats
+    assumed: Floats
+    unfinished: Floats
 
 
 class _Half:
@@ -82,6 +94,36 @@ class _Half:
         following[:, self._moving] += (states - log.states[log.point[row]])[:, self._moving] + shift[:, :-1]
         return following, log.reward[row] + shift[:, -1], row, distance
 
+    def distances_if_exact(self, rows: Ints) -> Floats | None:
+        """Predict other rows. Return the distances to their matches, or None if a move, reward or end is random."""
+        log = self._log
+        ending, passing = (
+            own[:: 1 + len(own) // _TEST_ROWS] for own in (rows[log.terminated[rows]], rows[~log.terminated[rows]])
+        )
+        matches = self.step(log.states[log.point[ending]], log.action[ending])[2]
+        if len(ending) >= 20 and log.terminated[matches].mean() < _LEAST_MATCHED_ENDS:
+            return None
+        here, action = log.states[log.point[passing]], log.action[passing]
+        following, reward, row, distance = self.step(here, action)
+        compared, there = (
+            ~log.terminated[row] & np.isfinite(distance),
+            self.embedding(log.states[log.next_point[passing]]),
+        )
+        changes = np.column_stack([there - self.embedding(here), log.reward[passing]])
+        errors = np.column_stack([there - self.embedding(following), log.reward[passing] - reward])
+        rounding = 1e-6 * np.append(np.ones(there.shape[1]), np.abs(log.reward).max())
+        for taken in np.flatnonzero(np.bincount(action[compared], minlength=1) >= 30):
+            change, error = changes[compared & (action == taken)], np.abs(errors[compared & (action == taken)])
+            # A rare jump can make noise look small on average, so the typical row is tested too.
+            typical = (
+                np.quantile(error, 0.75, axis=0)
+                - _MOST_ERROR * np.ptp(np.quantile(change, [0.1, 0.9], axis=0), axis=0) / 2
+            )
+            overall = np.sqrt((error**2).mean(axis=0)) - _MOST_ERROR * change.std(axis=0)
+            if (np.maximum(typical, overall) > rounding).any():
+                return None
+        return distance[compared] if compared.mean() > 0.5 and changes[:, :-1].std(axis=0).max() > 1e-6 else None
+
 
 @dataclass(frozen=True, eq=False)
 class Replay:
@@ -96,21 +138,19 @@ class Replay:
         embedding = Embedding.of(log.schema, log.states).weighted(relevant.astype(float))
         numbers = np.array([column.categories is None for column in log.schema.columns])
         moving, side = np.flatnonzero(relevant & numbers), log.group[log.episode] % 2
-        tested = np.flatnonzero((side == 1) & ~log.terminated)
-        tested = tested[:: 1 + len(tested) // _TEST_ROWS]
         usable = log.has_starts and len(moving) and len(embedding.column) <= _MOST_COORDINATES
-        if not usable or len(tested) < 200 or np.isnan(log.states[:, relevant]).any():
+        if (
+            not usable
+            or np.count_nonzero((side == 1) & ~log.terminated) < 200
+            or np.isnan(log.states[:, relevant]).any()
+        ):
             return None
         first = _Half(log, np.flatnonzero(side == 0), embedding, moving)
-        here, there = log.states[log.point[tested]], log.states[log.next_point[tested]]
-        following, _, row, distance = first.step(here, log.action[tested])
-        compared = ~log.terminated[row] & np.isfinite(distance)
-        errors = ((embedding(following) - embedding(there))[compared] ** 2).sum(axis=0) / max(1, compared.sum())
-        changes = np.var(embedding(there) - embedding(here), axis=0)
-        if compared.mean() < 0.5 or (errors > _MOST_ERROR * changes + 1e-12).any() or changes.max() < 1e-12:
+        distances = first.distances_if_exact(np.flatnonzero(side == 1))
+        if distances is None:
             return None
         low, high = np.nan_to_num(np.fmin.reduce(log.states)), np.nan_to_num(np.fmax.reduce(log.states))
-        reach = _REACH * float(np.quantile(distance[compared], 0.995)) + 1e-9
+        reach = _REACH * float(np.quantile(distances, 0.995)) + 1e-9
         return cls(
             log,
             (first, _Half(log, np.flatnonzero(side == 1), embedding, moving)),
@@ -128,42 +168,51 @@ class Replay:
 
     def play(self, choose: Chooser, q: Floats, gamma: float, episodes: int, rng: np.random.Generator) -> Replayed:
         """Play about so many episodes from the logged starts. `q` (points, actions) is a rough fit of the policy's."""
-        log, pairs = self.log, max(2, episodes // 2)
-        like = np.tile(np.resize(rng.permutation(log.starts), pairs), 2)
-        states, alive = log.states[like], np.arange(2 * pairs)
+        starts = np.resize(rng.permutation(self.log.starts), max(2, episodes // 2))
+        paths = self.paths(choose, q, gamma, np.repeat(starts, 2), rng)
+        returns, luck = paths.returns, paths.luck
+        if luck.var() > 1e-18 * returns.var():
+            returns = returns - luck * np.cov(returns, luck)[0, 1] / luck.var(ddof=1)
+        by_half = returns.reshape(-1, 2)
+        variance = by_half.mean(axis=1).var(ddof=1) / len(starts) + np.subtract(*by_half.mean(axis=0)) ** 2 / 4
+        means = (float(part.mean()) for part in (paths.left, paths.assumed, paths.unfinished))
+        return Replayed(float(returns.mean()), float(variance), *means)
+
+    def paths(self, choose: Chooser, q: Floats, gamma: float, starts: Ints, rng: np.random.Generator) -> Paths:
+        """Play one episode from each of these points, on the two halves of the log in turn."""
+        log, actions = self.log, len(self.log.actions)
+        states, like, alive = log.states[starts], starts, np.arange(len(starts))
         whole = [index for index, column in enumerate(log.schema.columns) if column.kind in ("integer", "boolean")]
-        returns, luck, left, assumed, unfinished = np.zeros((5, 2 * pairs))
-        steps = log.horizon or min(_MOST_STEPS, math.ceil(math.log(_NEGLIGIBLE) / math.log(min(gamma, 0.9999))))
+        returns, luck, left, assumed, unfinished = np.zeros((5, len(starts)))
+        steps = log.horizon or min(
+            _MOST_STEPS, math.ceil(math.log(_NEGLIGIBLE) / math.log(np.clip(gamma, 0.01, 0.9999)))
+        )
         for step in range(steps + 1):
-            chances, discount = choose(states, like), gamma**step
+            chances, discount = choose(states, like, alive), gamma**step
             v = np.einsum("ea,ea->e", chances, q[like])
             if step == steps:
                 returns[alive], unfinished[alive] = returns[alive] + discount * v, discount
                 assumed[alive] += discount * v * (left[alive] > 0)
                 break
             action = draw(np.column_stack([chances, np.maximum(0, 1 - chances.sum(axis=1)).round(9)]), rng)
-            unlogged, action = action == len(log.actions), np.minimum(action, len(log.actions) - 1)
-            parts = [
-                half.step(states[own], action[own])
-                for half, own in zip(self.halves, (alive < pairs, alive >= pairs), strict=True)
-            ]
-            following, reward, row, distance = map(np.concatenate, zip(*parts, strict=True))
+            unlogged, action = action == actions, np.minimum(action, actions - 1)
+            following, (reward, distance), row = np.empty_like(states), np.empty((2, len(alive))), np.empty_like(like)
+            for side, half in enumerate(self.halves):
+                own = alive % 2 == side
+                following[own], reward[own], row[own], distance[own] = half.step(states[own], action[own])
             stuck, guess = unlogged | np.isinf(distance), q[like, action] * ~unlogged
             left[alive] = np.maximum(left[alive], discount * (stuck | (distance > self.reach)))
             earned = discount * np.where(stuck, guess, reward)
             returns[alive] += earned
             assumed[alive] += earned * (left[alive] > 0)
-            luck[alive] += discount * (guess - v)  # Its mean is 0, and it holds most of the noise of drawing actions.
+            luck[alive] += discount * (guess - v)
             going_on = ~stuck & ~log.terminated[row]
-            states, like, alive = following[going_on], log.next_point[row[going_on]], alive[going_on]
-            states = np.clip(states, *self.fence)
+            states, like, alive = (
+                np.clip(following[going_on], *self.fence),
+                log.next_point[row[going_on]],
+                alive[going_on],
+            )
             states[:, whole] = states[:, whole].round()
             if not len(alive):
                 break
-        returns -= luck * (np.cov(returns, luck)[0, 1] / luck.var(ddof=1) if luck.var() > 1e-18 * returns.var() else 0)
-        halves = returns.reshape(2, -1)
-        between = np.subtract(*halves.mean(axis=1)) ** 2 / 4
-        variance = float(halves.mean(axis=0).var(ddof=1) / pairs + between)
-        return Replayed(
-            float(returns.mean()), variance, float(left.mean()), float(assumed.mean()), float(unfinished.mean())
-        )
+        return Paths(returns, luck, left, assumed, unfinished)

@@ -9,7 +9,7 @@ import numpy as np
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
 from bellfit.approx.table import StateIndex
-from bellfit.base.arrays import Bools, Floats
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.batch.attainable import attainable
 from bellfit.batch.importance import effective_size, steps_of
 from bellfit.batch.relevance import relevant_columns, steered_columns
@@ -68,7 +68,7 @@ class Valuer:
 
     @cached_property
     def replay(self) -> Replay | None:
-        return Replay.of(self.log, self.relevant)
+        return None if self.index else Replay.of(self.log, self.relevant)
 
     def value(self, policy: Any, probabilities: Floats) -> Valuation:
         """Score a policy, given its probabilities (points, actions)."""
@@ -89,8 +89,8 @@ class Valuer:
         lens, support = TableLens(sample, index), Support.of(sample, index)
         fitted = reading(log, sample, lens.view(at_states, self.gamma), probabilities, self.gamma)
         gaps = find_gaps(sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool))
-        stable = is_stable(fitted, self.bounds) or gaps.chance > 0
-        return Valuation("table", fitted, 0.0, gaps, support, stable, _action_spread(sample, support, fitted))
+        stable = is_stable(fitted, self.bounds)
+        return Valuation("table", fitted, 0.0, gaps, support, stable, action_spread(sample, support, fitted))
 
     def _by_local_fits(self, probabilities: Floats) -> Valuation:
         sample, at_states = self.sample, self.sample.state_means(probabilities)
@@ -98,7 +98,7 @@ class Valuer:
         ladder = climb(self.log, sample, probabilities, relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng)
         top = ladder.finest
         gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant)
-        stable = is_stable(top.reading, self.bounds) or gaps.chance > 0
+        stable = is_stable(top.reading, self.bounds)
         return Valuation("local fits", top.reading, ladder.bias, gaps, self.regions, stable, ladder=ladder)
 
     def _misfit(self, fitted: Reading) -> float:
@@ -116,11 +116,11 @@ class Valuer:
         if isinstance(policy, TargetAction | TargetProbs):  # Known only at logged points, so ask the nearest.
             nearest = self.replay.nearest_points()
 
-            def choose(states: Floats, like: Any) -> Floats:
+            def choose(states: Floats, like: Ints, episodes: Ints) -> Floats:
                 return probabilities[nearest(states)]
         else:
 
-            def choose(states: Floats, like: Any) -> Floats:
+            def choose(states: Floats, like: Ints, episodes: Ints) -> Floats:
                 return probabilities_elsewhere(log, policy, states, like)
 
         length = min(steps / max(0.2, 1 - (1 - self.gamma) * steps), log.horizon or np.inf)
@@ -211,7 +211,7 @@ class Valuer:
         return valuation, mismatch
 
 
-def _action_spread(sample: Sample, support: Support, fitted: Reading) -> float:
+def action_spread(sample: Sample, support: Support, fitted: Reading) -> float:
     """Return the root mean square of the actions' true differences from their state's mean, less the noise."""
     counts = support(sample.states)
     rows, state_rows = counts[sample.state, sample.action], counts.sum(axis=1)[sample.state]

@@ -30,10 +30,11 @@ def judge(
         fatal += _gap_reasons(valuation, log.schema, unlogged)
         if bounds.certain and bounds.low < bounds.high and gaps.chance > _MOST_GAP_CHANCE:
             known = errors.estimate - gaps.assumed
-            low, high = (known + gaps.chance * end for end in (bounds.low, bounds.high))
+            ends = np.array([bounds.low, bounds.high])
+            low, high = np.clip(known + gaps.chance * ends, *ends)
             fatal.append(
                 f"Even if rewards there stay within what the log shows, the value may be anywhere from about "
-                f"{number(max(low, bounds.low), (high - low) / 5)} to {number(min(high, bounds.high), (high - low) / 5)}."
+                f"{number(low, (high - low) / 5)} to {number(high, (high - low) / 5)}."
             )
     elif (errors.below + errors.above) / 2 + stray_bias > _NOTABLE * errors.noise:
         doubts += _gap_reasons(valuation, log.schema, unlogged)
@@ -49,8 +50,10 @@ def judge(
     if not fatal and not (valuation.stable and np.isfinite(errors.half_width)):
         fatal.append(
             "No fit of this policy's value is stable: it leads to states that the log shows too rarely"
-            + ("." if bounds.certain else ", or it may never end an episode.")
+            + (", or it may never end an episode." if bounds.open_ended else ".")
         )
+    if not fatal and bounds.certain and 0 < bounds.high - bounds.low < errors.half_width:
+        fatal.append("The log's noise is larger than the whole range of values that its rewards can add up to.")
     if valuation.bias > errors.noise:
         doubts.append(
             f"Fits of different kinds and fineness disagree by up to {number(valuation.bias)}, "

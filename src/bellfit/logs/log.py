@@ -25,6 +25,7 @@ class Log:
     schema: Schema
     horizon: int | None
     has_starts: bool  # False for loose transitions: then each is an episode of its own, and `starts` is every row
+    labelled: bool  # whether a column named the episodes
     notes: tuple[str, ...]  # what the user should know of how the table was read, in plain sentences
 
     # A point each

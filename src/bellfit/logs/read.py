@@ -101,6 +101,7 @@ def read_log(
         schema=states.schema,
         horizon=horizon,
         has_starts=has_starts,
+        labelled=labels is not None,
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),

@@ -1,0 +1,158 @@
+"""The function classes and settings that `learn` tries, sized to the log."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from bellfit.approx.embedding import Embedding
+from bellfit.approx.features import Polynomial
+from bellfit.approx.forest import Forest
+from bellfit.approx.linear import Linear
+from bellfit.approx.protocol import FunctionClass, QFunction
+from bellfit.approx.radial import Radial
+from bellfit.approx.sample import Sample
+from bellfit.approx.support import Support, eligible_actions
+from bellfit.approx.table import Table
+from bellfit.base.errors import ConvergenceError, InputError
+from bellfit.batch.attainable import attainable
+from bellfit.batch.bellman import check_attainable, support_of
+from bellfit.batch.loop import bellman_loop, maximising
+from bellfit.batch.relevance import pilot
+from bellfit.diagnostics.lenses import TableLens
+from bellfit.diagnostics.readings import reading
+from bellfit.diagnostics.valuation import Valuer, action_spread
+from bellfit.logs.log import Log
+from bellfit.logs.schema import Schema
+
+METHODS = ("auto", "table", "linear", "forest")
+
+_TOLERANCE = 1e-3
+_MOST_JUMPS = 8  # Later jumps change the policy in few states, between nearly equal actions.
+_MOST_CAUTION = 100.0
+_MOST_TERMS = 300
+_MOST_WEIGHTS = 3000
+_MOST_PLAIN = 300
+_LEAST_ROWS = 3  # for an action to count as supported, in a log that is large and noisy
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    method: str
+    description: str
+    function_class: FunctionClass
+    iterations: int | None = None
+    least_rows: int = 1
+
+
+def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Candidate]:
+    """Return the candidates, the smoothest first."""
+    if method not in METHODS:
+        raise InputError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
+    sample = valuer.sample
+    if method == "table" or (method == "auto" and (sample.has_no_neighbours or (sample.rows < 100 and valuer.index))):
+        return [_table(valuer)]
+    found = []
+    if method in ("auto", "linear"):
+        found += _linear(valuer, rng)
+    if method in ("auto", "forest"):
+        found += _forests(valuer)
+    return [*found, _table(valuer)] if method == "auto" and valuer.index else found
+
+
+def _least_rows(sample: Sample) -> int:
+    return _LEAST_ROWS if sample.rows >= 500 * sample.actions else 1
+
+
+def _table(valuer: Valuer) -> Candidate:
+    """Shrink as empirical Bayes would: by the noise of one row over the true spread of the actions."""
+    log, sample, index = valuer.log, valuer.sample, valuer.index
+    caution = 0.0
+    if index is not None and sample.count.max() > 1:
+        support = Support.of(sample, index)
+        behaviour = support(sample.states) / support(sample.states).sum(axis=1, keepdims=True)
+        view = TableLens(sample, index).view(behaviour, valuer.gamma)
+        fitted = reading(log, sample, view, behaviour[sample.of_point], valuer.gamma)
+        noise = float(np.mean(fitted.residuals**2))
+        caution = min(_MOST_CAUTION, noise / (action_spread(sample, support, fitted) ** 2 or np.inf))
+    least_rows = _least_rows(sample) if caution >= _LEAST_ROWS else 1
+    return Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), least_rows=least_rows)
+
+
+def _linear(valuer: Valuer, rng: np.random.Generator) -> list[Candidate]:
+    sample, steps, least_rows = valuer.sample, valuer.bounds.steps, _least_rows(valuer.sample)
+    rows_an_action, found = sample.rows / sample.actions, []
+    names = _names(valuer)
+    coordinates = int(valuer.relevant[Embedding.of(sample.schema, sample.states).column].sum())
+    # A polynomial's fixed point can be far off where the dynamics are deterministic, so there it stops short of it.
+    iterations = None if valuer.replay is None else min(_MOST_PLAIN, math.ceil(steps))
+    if math.comb(coordinates + 2, 2) <= min(_MOST_TERMS, rows_an_action / 10):
+        quadratic = Linear(Polynomial(2, columns=names), caution=0.5)
+        found.append(Candidate("linear", "quadratic", quadratic, iterations, least_rows))
+    if len(Embedding.of(sample.schema, sample.states).column) <= _MOST_WEIGHTS / sample.actions:
+        found.append(Candidate("linear", "linear", Linear(caution=2), iterations, least_rows))
+    rule = maximising(eligible_actions(valuer.regions(sample.states), sample.allowed))
+    stretch = pilot(sample, rule, valuer.relevant, gamma=valuer.gamma, steps=steps, rng=rng).stretch
+    fine = int(np.clip(2.2 * math.sqrt(rows_an_action), 6, max(6, min(400, _MOST_WEIGHTS / sample.actions))))
+    for centres, smoothing, caution in ((fine // 3, 0.02, 1), (fine, 0.15, 2)):
+        radial = Linear(Radial(centres, smoothing=smoothing, relevance=stretch), caution=caution)
+        found.append(Candidate("linear", f"radial, {centres} centres", radial, least_rows=least_rows))
+    return found
+
+
+def _forests(valuer: Valuer) -> list[Candidate]:
+    sample, found = valuer.sample, []
+    large = max(2, round(math.sqrt(sample.rows / sample.actions) / 2))
+    # The coarser forest sees every column, in case one that matters was missed.
+    for min_leaf, columns in ((large, None), (max(1, large // 4), _names(valuer))):
+        forest = Forest(trees=16, min_leaf=min_leaf, caution=min_leaf / 5, columns=columns)
+        found.append(Candidate("forest", f"forest, leaves of {min_leaf}", forest, least_rows=_least_rows(sample)))
+    return found
+
+
+def _names(valuer: Valuer) -> tuple[str, ...]:
+    return tuple(name for name, matters in zip(valuer.log.state_columns, valuer.relevant, strict=True) if matters)
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    candidate: Candidate
+    schema: Schema
+    function: QFunction
+    support: Support
+
+
+class Fitting:
+    """Fits candidates to one log, which they share the work on."""
+
+    def __init__(self, log: Log, gamma: float) -> None:
+        self._sample, self._gamma, self._bounds = Sample.of(log), gamma, attainable(log, gamma)
+
+    @cached_property
+    def _regions(self) -> Support:
+        return support_of(self._sample)
+
+    def fit(self, candidate: Candidate, rng: np.random.Generator) -> Fitted | None:
+        """Return None if the fit diverges."""
+        sample = self._sample
+        fitter = candidate.function_class.bind(sample, rng)
+        is_table = candidate.method == "table"
+        support = support_of(sample, fitter) if is_table else self._regions
+        rule = maximising(eligible_actions(support(sample.states), sample.allowed, candidate.least_rows))
+        try:
+            outcome = bellman_loop(
+                sample,
+                fitter,
+                rule,
+                gamma=self._gamma,
+                steps=self._bounds.steps,
+                iterations=candidate.iterations,
+                tol=_TOLERANCE * (1e-4 if is_table else 1),
+                most_jumps=_MOST_JUMPS * (5 if is_table else 1),
+                most_plain=_MOST_PLAIN,
+            )
+            check_attainable(float(sample.starts @ outcome.v), self._bounds)
+        except ConvergenceError:
+            return None
+        return Fitted(candidate, sample.schema, fitter.function(), support)
