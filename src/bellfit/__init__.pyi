@@ -6,6 +6,12 @@ from .approx.linear import Linear as Linear
 from .approx.radial import Radial as Radial
 from .approx.regressor import Regressor as Regressor
 from .approx.table import Table as Table
+from .bandits.adversary import adversary_value as adversary_value
+from .bandits.learners import BanditLearner as BanditLearner
+from .bandits.regret import compare_learners as compare_learners
+from .bandits.reservoirs import Arms as Arms
+from .bandits.reservoirs import BetaReservoir as BetaReservoir
+from .bandits.reservoirs import Reservoir as Reservoir
 from .base.errors import AccuracyWarning as AccuracyWarning
 from .base.errors import BellfitError as BellfitError
 from .batch.bellman import fqe as fqe
@@ -39,6 +45,14 @@ from .mdp.read import from_mdptoolbox as from_mdptoolbox
 from .mdp.read import from_quantecon as from_quantecon
 from .mdp.read import read_model as read_model
 from .mdp.solver import solve as solve
+from .online.classes import ValueClass as ValueClass
+from .online.elimination import eliminate_models as eliminate_models
+from .online.elimination import olive as olive
+from .online.linear import LSVI as LSVI
+from .online.optimism import glow as glow
+from .online.optimism import golf as golf
+from .online.tabular import UCBVI as UCBVI
+from .online.tabular import EpsilonGreedy as EpsilonGreedy
 from .planning.delphi import delphi as delphi
 from .planning.design import design_policy_iteration as design_policy_iteration
 from .planning.design import g_optimal_design as g_optimal_design
@@ -57,6 +71,7 @@ from .simulators.finite import FiniteSimulator as FiniteSimulator
 from .simulators.function import FunctionSimulator as FunctionSimulator
 from .simulators.gym import GymSimulator as GymSimulator
 from .studies.frame.runner import reproduce as reproduce
+from .workflows.explore import explore as explore
 from .workflows.learning import evaluate as evaluate
 from .workflows.learning import learn as learn
 from .workflows.result import Result as Result

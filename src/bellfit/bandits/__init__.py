@@ -1,0 +1,1 @@
+"""Many-armed bandits: reservoirs, adversaries, learners and relaxed regret."""

@@ -1,0 +1,55 @@
+"""`bellfit explore`."""
+
+import sys
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bellfit.cli.output import Json, Seed, print_json, progress_bar, say
+
+
+def command(
+    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, or module:function that makes one.")],
+    episodes: Annotated[int, typer.Option(help="In all. The last tenth, up to 500, test the final policy.")] = 2000,
+    horizon: Annotated[
+        int | None, typer.Option(help="The most steps of an episode. By default the time limit.")
+    ] = None,
+    method: Annotated[str, typer.Option(help="auto, ucbvi, lsvi-ucb, rlsvi or epsilon-greedy.")] = "auto",
+    features: Annotated[str | None, typer.Option(help="module:function, from (observation, step) to a vector.")] = None,
+    option: Annotated[list[str] | None, typer.Option(help="name=value for the environment. May be repeated.")] = None,
+    optimum: Annotated[float | None, typer.Option(help="The best expected return, for the regret.")] = None,
+    out: Annotated[Path | None, typer.Option(help="A folder for the policy, the log and the report.")] = None,
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Learn a policy by playing an environment that is hard to explore."""
+    import bellfit.instances.registry  # noqa: F401  It registers the ids that begin with bellfit/.
+    from bellfit.base.errors import InputError
+    from bellfit.report.explore import exploration_sentences
+    from bellfit.simulators.loading import load_function, make_environment
+    from bellfit.workflows.explore import FILES, explore
+
+    if out is not None and out.exists() and not out.is_dir():  # Say so now, and not after a long run.
+        raise InputError(f"{out} is a file. Give --out a folder.")
+    with redirect_stdout(sys.stderr), progress_bar() as progress:  # What the user's code prints is not the answer.
+        world = make_environment(env, option or ())
+        function = None if features is None else load_function(features, "--features")
+        run = explore(
+            world,
+            horizon=horizon,
+            episodes=episodes,
+            method=method,
+            features=function,
+            optimum=optimum,
+            seed=seed,
+            progress=progress,
+        )
+    if out is not None:
+        run.save(out)
+    if json:
+        print_json(run.summary())
+        return
+    say("\n".join(exploration_sentences(run.summary())))
+    say("Nothing was saved: give --out for that." if out is None else f"Saved in {out}: {', '.join(FILES)}")

@@ -1,0 +1,1 @@
+"""Worlds for online exploration, each with its exact model and its function classes."""

@@ -1,0 +1,1 @@
+"""Online exploration: practical explorers, and the algorithms for general function classes."""

@@ -1,0 +1,32 @@
+"""The methods of `explore` by name. To add one, write a `Method` and list it here."""
+
+from collections.abc import Callable
+from functools import partial
+
+from bellfit.base.errors import InputError
+from bellfit.online.linear import LSVI
+from bellfit.online.protocol import Method
+from bellfit.online.tabular import UCBVI, EpsilonGreedy
+
+METHODS: dict[str, Callable[[], Method]] = {
+    "ucbvi": UCBVI,
+    "lsvi-ucb": LSVI,
+    "rlsvi": partial(LSVI, randomised=True),
+    "epsilon-greedy": EpsilonGreedy,
+}
+
+
+def choose_method(method: str | Method, has_features: bool) -> Method:
+    """Turn a name into settings. "auto" is LSVI-UCB where there are features, and otherwise UCBVI."""
+    if isinstance(method, str):
+        name = method.lower().replace("_", "-")
+        name = ("lsvi-ucb" if has_features else "ucbvi") if name == "auto" else name
+        if name in METHODS:
+            method = METHODS[name]()
+    if isinstance(method, str | type) or not isinstance(method, Method):
+        raise InputError(
+            f"There is no method {method!r}. Choose from auto, {', '.join(METHODS)}, or give its settings."
+        )
+    if has_features and not method.takes_features:
+        raise InputError(f"The method {method.name} would ignore the features. Leave them out, or choose lsvi-ucb.")
+    return method
