@@ -68,7 +68,17 @@ def test_a_person_is_not_asked_again_after_an_interruption(cli, monkeypatch, tmp
     second = session("1\n")
     assert (second.json["expert_queries"], second.json["new_answers"], second.err.count("Your action")) == (2, 1, 1)
     assert session("").json["new_answers"] == 0
-    assert "another problem" in session("", "--horizon", "7").err
+    assert session("1\n1\n", "--horizon", "7").json["new_answers"] == 2  # Another problem, other answers.
+    assert session("").json["new_answers"] == 0
+
+
+def test_an_edited_expert_is_asked_again(cli, tmp_path):
+    def new_answers():
+        return cli(*OWN, "--expert", "corridor:expert", "--out", "run", "--json").json["new_answers"]
+
+    assert [new_answers(), new_answers()] == [2, 0]
+    (tmp_path / "corridor.py").write_text(CORRIDOR + "# edited")
+    assert new_answers() == 2
 
 
 def test_tensorplan_and_an_example(cli):

@@ -33,4 +33,4 @@ def test_a_classifier_needs_no_linear_value_and_stops_when_no_state_is_new():
         classifier=DecisionTreeClassifier(),
     )
     assert found.expert_queries == 15
-    assert [found.act(world.mdp, cell, 0) for cell in range(15)] == [0] * 12 + [1] * 3
+    assert [found.act(world.mdp, cell, 0) for cell in range(15)] == [2] * 12 + [3] * 3

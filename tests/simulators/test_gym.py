@@ -1,4 +1,5 @@
 import copy
+import functools
 import random
 import threading
 
@@ -57,6 +58,11 @@ class Pickled(Walk, EzPickle):
         EzPickle.__init__(self)
 
 
+class Cached(Walk):
+    def __init__(self):
+        self.square = functools.cache(lambda number: number**2)
+
+
 class Locked(Walk):
     def __init__(self):
         self.lock = threading.Lock()
@@ -79,7 +85,7 @@ def simulator_of(env, seed=0):
     return with_resets(env, np.random.default_rng(seed))
 
 
-REPEATABLE = [Walk, OwnGenerator, Legacy, Pickled, DropsItsLock, locked_with_functions]
+REPEATABLE = [Walk, OwnGenerator, Legacy, Pickled, Cached, DropsItsLock, locked_with_functions]
 REPEATABLE.append(lambda: bellfit.GymSimulator(Locked(), replay=True))
 
 
@@ -166,6 +172,10 @@ class Outside(Walk):
         return self.place, Outside.clock, False, False, {}
 
 
+class Engine(Locked, EzPickle):
+    pass
+
+
 class Refuses(Walk):
     def __deepcopy__(self, memo):
         raise TypeError("it is wired to a machine")
@@ -176,6 +186,7 @@ class Refuses(Walk):
     [
         (Locked, "cannot be copied.*save=.*restore=.*replay=True"),
         (Refuses, "wired to a machine.*save="),
+        (Engine, "EzPickle"),
         (Outside, "not being saved"),
         (lambda: wrappers.NormalizeObservation(Walk()), "NormalizeObservation"),
         (lambda: gymnasium.make("Pendulum-v1"), "Discrete"),

@@ -43,6 +43,7 @@ def command(
     try_greedy: Annotated[bool, typer.Option("--try-greedy", help="Keep the greedy policy if it earns more.")] = False,
     max_queries: Annotated[int | None, typer.Option(min=0, help="The most questions to ask.")] = None,
     max_samples: Annotated[int, typer.Option(min=1, help="The most simulator steps to take.")] = 200_000_000,
+    max_nodes: Annotated[int | None, typer.Option(min=1, help="Let TensorPlan try a large problem this far.")] = None,
     option: Annotated[list[str] | None, typer.Option(help="name=value for ENV's constructor. Repeatable.")] = None,
     show: Annotated[
         str | None, typer.Option(help="With ask: module:function, from (observation, step) to the text to show.")
@@ -60,11 +61,13 @@ def command(
     from bellfit.base.progress import silent
     from bellfit.planning.delphi import delphi
     from bellfit.planning.tensorplan import tensorplan
-    from bellfit.workflows.plan import AnswerBook, assemble, describe, users_code, users_function
+    from bellfit.workflows.plan import AnswerBook, assemble, describe, source_digest, users_code, users_function
 
     asks = expert == "ask"
     if method == Method.tensorplan and (expert or max_queries is not None or try_greedy):
         raise InputError("TensorPlan uses no expert. Leave out --expert, --max-queries and --try-greedy.")
+    if method == Method.delphi and max_nodes is not None:
+        raise InputError("--max-nodes is for TensorPlan. Add --method tensorplan, or leave it out.")
     if asks and out is None:
         raise InputError("--expert ask needs --out DIR, where your answers are kept for the next run.")
     if show and not asks:
@@ -88,15 +91,18 @@ def command(
         }
         book = None
         if method == Method.tensorplan:
-            plan = tensorplan(problem.env, problem.features, deterministic=problem.deterministic, **shared)
+            plan = tensorplan(
+                problem.env, problem.features, deterministic=problem.deterministic, max_nodes=max_nodes, **shared
+            )
         else:
             shown = users_function(show, "--show") if show else lambda observation, _: describe(observation)[:2000]
             oracle = _person(problem.actions, shown) if asks else problem.expert
             if oracle is None:
                 raise InputError("Give --expert module:function or --expert ask, or plan alone: --method tensorplan.")
             if out is not None:
-                about = {"env": env, "options": sorted(option or ()), "expert": expert, "horizon": problem.horizon}
-                about |= {"gamma": problem.gamma}
+                about = {name: shared[name] for name in ("horizon", "gamma")}
+                about |= {"env": env, "options": sorted(option or ()), "expert": expert}
+                about["source"] = source_digest(expert) if expert and not asks else None
                 timeless = problem.stationary or problem.horizon is None
                 oracle = book = AnswerBook(out / "answers.jsonl", about, oracle, problem.actions, timeless)
             shared |= {"deterministic": bool(problem.deterministic), "try_greedy": try_greedy}

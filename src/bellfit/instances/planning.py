@@ -17,7 +17,8 @@ BENCHMARKS: dict[str, Callable[[int], Benchmark]] = {
     "grid": lambda seed: grid(),
 }
 
-EXAMPLES = BENCHMARKS | {
+EXAMPLES: dict[str, Callable[[int], Benchmark]] = {
+    **BENCHMARKS,
     "two-actions": lambda seed: Hashed(12, 10, 2, seed=seed),
     "generic-taxi": lambda seed: taxi(generic=True),
 }

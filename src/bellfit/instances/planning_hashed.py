@@ -231,7 +231,7 @@ class _States(gymnasium.Space[int]):
         return int(self.np_random.integers(2**63))
 
 
-class HashedEnv(gymnasium.Env[int, int]):
+class HashedEnv(gymnasium.Env[Any, Any]):
     """The same world as a plain Gymnasium environment, one sample a call."""
 
     constant_attributes = ("_world",)

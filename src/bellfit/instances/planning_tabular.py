@@ -120,8 +120,8 @@ def taxi(*, rainy: bool = False, generic: bool = False) -> GoalTask:
     return GoalTask(make, mdp, psi, 200, not rainy)
 
 
-class Grid(gymnasium.Env[int, int]):
-    """Walk down, right, up or left from a random cell to the bottom right one, at a cost of 1 a step."""
+class Grid(gymnasium.Env[Any, Any]):
+    """Walk up, left, down or right from a random cell to the bottom right one, at a cost of 1 a step."""
 
     def __init__(self, size: int = 50) -> None:
         self.action_space = gymnasium.spaces.Discrete(4)
@@ -130,7 +130,7 @@ class Grid(gymnasium.Env[int, int]):
 
     def moved(self, cell: int, action: int) -> int:
         row, column = divmod(cell, self.size)
-        down, right = ((1, 0), (0, 1), (-1, 0), (0, -1))[action]
+        down, right = ((-1, 0), (0, -1), (1, 0), (0, 1))[action]
         return min(max(row + down, 0), self.size - 1) * self.size + min(max(column + right, 0), self.size - 1)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:

@@ -100,11 +100,11 @@ class Checker:
         size = float(np.linalg.norm(theta) * np.linalg.norm(self.starts.mean)) + self.epsilon
         return steps_until_negligible(self.task.gamma, self.epsilon / size / (1000 if self.deterministic else 20))
 
-    def exact(self, theta: Floats, pinned: bool, repeats: int = 1) -> Verdict:
+    def exact(self, theta: Floats, briefly: bool, repeats: int = 1) -> Verdict:
         """Check a deterministic simulator, from every start if they are few. The last start that failed goes first."""
         starts, policy, length = self.starts.distinct, self.policy(theta), self.length(theta)
         episodes = len(starts) if self.starts.complete else min(len(starts), self.episodes)
-        episodes = max(min(episodes, FEW_EPISODES) if pinned else episodes, repeats)
+        episodes = max(min(episodes, FEW_EPISODES) if briefly else episodes, repeats)
         most, sizes = self.epsilon / (2 * self.task.effective_horizon), np.abs(theta)
         negligible = min(most, 1e-9 * float(np.abs(self.starts.mean) @ sizes))
 
@@ -128,9 +128,9 @@ class Checker:
             self.progress("checking", episode + 1, episodes)
         return Verdict(shortfall=max(float(np.max(shortfalls)), 0.0))
 
-    def screen(self, theta: Floats, pinned: bool) -> Look | None:
+    def screen(self, theta: Floats, briefly: bool) -> Look | None:
         """Look for a plainly inconsistent state, with many episodes and few draws."""
-        policy, episodes = Lookahead(self.task, theta, _SCREEN_DRAWS), FEW_EPISODES if pinned else self.episodes
+        policy, episodes = Lookahead(self.task, theta, _SCREEN_DRAWS), FEW_EPISODES if briefly else self.episodes
         self.visited = []
 
         def inconsistent(look: Look) -> Look | None:
@@ -233,5 +233,5 @@ class Checker:
                 or look.errors[open_actions].max() <= tolerance / 8
             ):
                 return None
-            for index in open_actions:
+            for index in open_actions.tolist():
                 measured[index] += measure_td(simulator, self.task, state, actions[index], measured[index].count)

@@ -192,7 +192,7 @@ class Answers(Evidence):
 
     def is_pinned(self) -> bool:
         versions = self._exact or self._noisy
-        return versions is not None and versions.rank == self._setting.task.dimension and not self.allowance
+        return versions is not None and versions.rank == self._setting.task.dimension
 
     def best_fit(self) -> list[Floats]:
         if self._exact is not None:

@@ -48,13 +48,13 @@ def measure_return(
     repeats: bool = False,
     progress: Progress = silent,
 ) -> MeasuredReturn:
-    """Roll a policy out, for as many of the episodes as the budget allows. `repeats` says that all will be the same.
+    """Roll a policy out, for as many of the episodes as the budget allows. `repeats` says that all should be equal.
 
     Each episode has its own stream, so two policies measured with one seed meet the same starts.
     """
     played: list[Episode] = []
     with suppress(BudgetError):
-        for rng in np.random.default_rng(seed).spawn(2 if repeats else episodes):
+        for rng in np.random.default_rng(seed).spawn(min(episodes, 8) if repeats else episodes):
             simulator.reseed(rng)
             played.append(play(simulator, policy, policy.task.start(simulator), length))
             progress("measuring the return", len(played), episodes)

@@ -204,7 +204,8 @@ class AggreVaTe(Imitator):
     of where the action led (Ross and Bagnell, 2014). The policy is greedy, and every step of the expert counts."""
 
     def _gather(self) -> Iterator[None]:
-        self._psis, self._returns = [np.zeros(self.task.dimension)], [0.0]
+        self._psis: list[Floats] = [np.zeros(self.task.dimension)]
+        self._returns = [0.0]
         while True:
             driver, visited = self._fit()[0], [self.task.start(self.simulator)]
             while (state := self._step(visited[-1], self._action(driver, visited[-1]))[1]) is not None:

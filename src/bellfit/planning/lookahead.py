@@ -179,7 +179,8 @@ def play(
 def _repeated(task: Task, look: ExactLook, outcome: Outcome) -> Floats:
     """Return the next features, having checked that the step went as the look ahead did."""
     foreseen, psi = look.outcomes[look.best], look.next_psis[look.best]
-    if outcome[1:] == foreseen[1:] and observation_key(outcome[0]) == observation_key(foreseen[0]):
+    same_place = outcome[0] is foreseen[0] or observation_key(outcome[0]) == observation_key(foreseen[0])
+    if same_place and outcome[1:] == foreseen[1:]:
         return psi
     # Noise that neither the reward nor the features see does no harm.
     found = task.next_psi(outcome.observation, outcome.terminated, look.state.step + 1)

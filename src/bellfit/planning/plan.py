@@ -108,4 +108,4 @@ def load_plan(path: PathLike, features: Features) -> Plan:
     policy = Lookahead(Task(features, **metadata["task"]), arrays.pop("theta"), **metadata["lookahead"])
     figures = metadata["figures"]
     figures |= {"value": MeasuredReturn(**figures["value"]), "reasons": tuple(figures["reasons"])}
-    return Plan(**figures, **arrays, policy=policy)
+    return Plan(**figures | arrays, policy=policy)

@@ -204,11 +204,13 @@ class Search:
         while True:
             theta = self._guess()
             self._iterations += 1
+            is_flagged = evidence.against_features() is not None
+            briefly = evidence.is_pinned() or is_flagged
             if evidence.deterministic:
-                verdict = checker.exact(theta, evidence.is_pinned(), evidence.repeats)
-            elif not screened and (failure := checker.screen(theta, evidence.is_pinned())) is not None:
+                verdict = checker.exact(theta, briefly, evidence.repeats)
+            elif not screened and (failure := checker.screen(theta, briefly)) is not None:
                 verdict = Verdict(failure)
-            elif evidence.against_features() is not None:
+            elif is_flagged:
                 verdict = Verdict()  # The promise bounds nothing now, so there is no point in auditing it.
             else:
                 error = _SLACK_SHARE * setting.epsilon / CONFIDENCE * 0.7**failed_audits
@@ -241,14 +243,16 @@ class Search:
         return [dataclasses.replace(policy, theta=each, greedy=greedy) for each in thetas for greedy in (True, False)]
 
     def _best(self, candidates: list[Lookahead], length: int, repeats: bool) -> Lookahead:
-        """Choose by measured return. These episodes do not also score the winner."""
-        seed, scores = int(self._setting.rng.integers(2**63)), []
+        """Choose by measured return, in two rounds. These episodes do not also score the winner."""
+        seed = int(self._setting.rng.integers(2**63))
         with suppress(BudgetError):
-            for each in candidates:
-                self._setting.progress("choosing a policy", len(scores), len(candidates))
-                rough = dataclasses.replace(each, most_draws=min(each.most_draws, 256))
-                value = measure_return(self._setting.simulator, rough, 20, length, seed, repeats=repeats)
-                if value.episodes < 20 and not repeats:
-                    break
-                scores.append(value.estimate)
-        return candidates[int(np.argmax(scores)) if scores else 0]
+            for episodes, kept in ((4, 3), (20, 1)):
+                scores = list[float]()
+                for each in candidates:
+                    self._setting.progress("choosing a policy", len(scores), len(candidates))
+                    rough = dataclasses.replace(each, most_draws=each.draws)
+                    value = measure_return(self._setting.simulator, rough, episodes, length, seed, repeats=repeats)
+                    # A mean over fewer episodes, where the budget ran out, cannot be compared.
+                    scores.append(value.estimate if repeats or value.episodes == episodes else -np.inf)
+                candidates = [candidates[index] for index in np.argsort(np.negative(scores), kind="stable")[:kept]]
+        return candidates[0]

@@ -49,7 +49,7 @@ def _compact(scatter: Floats) -> Floats:
     """Return a matrix with the same Gram matrix and few rows."""
     if len(scatter) <= 32:
         return scatter
-    used = scatter.any(axis=0).nonzero()[0]
+    used = np.flatnonzero(scatter.any(axis=0))
     if len(scatter) <= len(used):
         return scatter
     compact = np.zeros((max(len(used), 1), scatter.shape[1]))

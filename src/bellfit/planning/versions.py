@@ -53,7 +53,7 @@ class ExactVersions:
         if self.is_pinned(start):
             return self.point
         free = self._free_part(start)
-        return self.point + free * math.sqrt(max(bound**2 - self.point @ self.point, 0.0) / (free @ free))
+        return self.point + free * math.sqrt(max(bound**2 - float(self.point @ self.point), 0.0) / (free @ free))
 
 
 def _first_true(holds: Callable[[float], bool], low: float, high: float) -> float:

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import gymnasium
@@ -184,7 +185,10 @@ def _cannot_copy(error: Exception) -> InputError:
 
 
 def _private_copy(env: Any, constant: set[str]) -> snapshots.Snapshots:
+    if not snapshots.copies_itself(env):
+        with suppress(Exception):  # Some objects can be copied but not pickled, such as a cached local function.
+            return snapshots.Attributes(env, constant)
     try:
-        return snapshots.DeepCopies(env) if snapshots.copies_itself(env) else snapshots.Attributes(env, constant)
+        return snapshots.DeepCopies(env)
     except Exception as error:  # Copying runs the user's code, which may raise anything.
         raise _cannot_copy(error) from error

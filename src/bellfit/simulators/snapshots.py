@@ -71,7 +71,7 @@ def _reseed_generators(objects: Iterable[Any], rng: np.random.Generator) -> None
     for each in objects:
         if isinstance(each, np.random.Generator):
             each.bit_generator.state = type(each.bit_generator)(draw_seed(rng)).state
-        elif isinstance(each, _GENERATORS):
+        elif isinstance(each, np.random.RandomState | random.Random):
             each.seed(draw_seed(rng))
 
 
@@ -200,7 +200,7 @@ class Attributes(Snapshots):
 
         buffer = io.BytesIO()
         pickler = _Pickler(buffer, pickle.HIGHEST_PROTOCOL)
-        pickler.persistent_id = reference  # type: ignore[method-assign, assignment]
+        pickler.persistent_id = reference  # type: ignore[method-assign]
         pickler.dump(value)
         return buffer.getvalue()
 
@@ -244,6 +244,11 @@ class DeepCopies(Snapshots):
     """Copies the whole stack, for an environment that has its own way of being copied."""
 
     def __init__(self, env: Any) -> None:
+        if any(
+            type(layer).__getstate__ is EzPickle.__getstate__ and not hasattr(layer, "__deepcopy__")
+            for layer in layers_of(env)
+        ):
+            raise TypeError("a copy of an EzPickle environment is a new one, without its state")
         self._rng = np.random.default_rng(0)
         self._env = _link(_working_layers(copy.deepcopy(env)))
 

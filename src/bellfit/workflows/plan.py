@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import inspect
 import json
 import os
 import traceback
@@ -120,6 +121,12 @@ def assemble(
     return problem
 
 
+def source_digest(reference: str) -> str | None:
+    """Return a checksum of the file that defines a function, since an edit to it can change the answers."""
+    file = getattr(inspect.getmodule(load_function(reference)), "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:24] if file else None
+
+
 def describe(observation: Any) -> str:
     """Return an observation in full, as text that is the same in every run."""
     return json.dumps(
@@ -130,36 +137,37 @@ def describe(observation: Any) -> str:
 class AnswerBook:
     """An expert whose answers go to a file as they come, so that a later run does not ask them again.
 
-    The file has one JSON object a line. The first names the problem, and answers to another problem are refused.
+    The file has one JSON object a line. A line with `problem` heads the answers to that problem. Answers to other
+    problems stay in the file, and are not used.
     """
 
     def __init__(
         self, path: Path, problem: Mapping[str, Any], expert: Expert, actions: range, stationary: bool
     ) -> None:
         self.new_answers = 0
-        self._path, self._problem, self._stationary = path, dict(problem), stationary
+        self._path, self._stationary = path, stationary
         self._expert = CountedExpert(expert, actions, Meter())  # So that only a valid answer is written down.
         self._answers: dict[tuple[str, int | None], int] = {}
-        self._read()
-        self._append(None if self._path.exists() and self._path.stat().st_size else self._problem)
+        self._append(None if self._read(problem) else {"problem": problem})
 
-    def _read(self) -> None:
+    def _read(self, problem: Mapping[str, Any]) -> bool:
+        """Take up the answers to this problem, and say whether the file ends among them."""
+        is_ours = False
         try:
             content = self._path.read_bytes() if self._path.exists() else b""
             whole = content[: content.rfind(b"\n") + 1]  # A line that an interruption cut short is dropped.
-            problem, *answers = [json.loads(line) for line in whole.splitlines()] if content else [self._problem]
-            self._answers = {self._question(each["key"], each["step"]): each["action"] for each in answers}
+            for entry in map(json.loads, filter(bytes.strip, whole.splitlines())):
+                if "problem" in entry:
+                    is_ours = entry["problem"] == problem
+                elif is_ours:
+                    self._answers[self._question(entry["key"], entry["step"])] = entry["action"]
+            if whole != content:
+                os.truncate(self._path, len(whole))
         except (OSError, ValueError, TypeError, KeyError) as error:
             raise InputError(
                 f"{self._path} cannot be read as saved answers. Mend it, or choose another --out."
             ) from error
-        if problem != self._problem:
-            raise InputError(
-                f"{self._path} holds answers to another problem: {json.dumps(problem)[:200]}. "
-                "Choose another --out, or delete that file to start afresh."
-            )
-        if whole != content:
-            os.truncate(self._path, len(whole))
+        return is_ours
 
     def _append(self, entry: Mapping[str, Any] | None) -> None:
         """Write one line through to the disk. With None, only find out now whether that would work."""
