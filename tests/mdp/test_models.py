@@ -73,6 +73,15 @@ def test_rounded_probabilities_are_rescaled_and_the_input_is_left_alone():
     assert (transitions == 0.333333).all()
 
 
+@pytest.mark.parametrize("junk", [0.5, 1e308, -1, np.nan])
+def test_the_row_of_an_unavailable_action_is_ignored(junk):
+    transitions = TRANSITIONS.copy()
+    transitions[1, 1] = junk
+    mdp = FiniteMDP(transitions, REWARDS, 0.95)
+    assert solve(mdp).v == pytest.approx(VALUES)
+    assert mdp.transitions[3].tolist() == [0, 0]
+
+
 def test_rewards_may_depend_on_the_next_state():
     mdp = FiniteMDP(TRANSITIONS, np.broadcast_to([0.0, 4.0], (2, 2, 2)), 0.5)
     assert mdp.rewards.tolist() == [[2, 4], [4, 2]]

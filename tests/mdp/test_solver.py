@@ -227,18 +227,24 @@ def test_a_loop_that_pays_and_loses_more_is_solved():
 
 
 @pytest.mark.parametrize(
-    ("increments", "to_zero", "threshold", "value"),
-    [((1682, 2555, 55), False, 74, -1675.1266), ((1715, 2522, 55), False, 74, -1664.6356),
-     ((1682, 2555, 55), True, 73, -1661.2376)],
-)  # fmt: skip
-def test_rusts_bus_model(increments, to_zero, threshold, value):
-    """John Rust (1987), group 4, without the cost shocks."""
+    ("increments", "to_zero", "gamma", "threshold", "value"),
+    [
+        ((1682, 2555, 55), False, 0.9999, 74, -1675.1266),
+        ((3919, 5953, 128), False, 0.9999, 74, -1675.0962),
+        ((1715, 2522, 55), False, 0.9999, 74, -1664.6356),
+        ((1682, 2555, 55), True, 0.9999, 73, -1661.2376),
+        ((7448, 7850, 108), False, 0.99, 86, -9.5726),
+        ((7448, 7850, 108), False, 0.999, 69, -147.7139),
+    ],
+)
+def test_rusts_bus_model(increments, to_zero, gamma, threshold, value):
+    """John Rust (1987), without the cost shocks. The increments are those of group 4, and then of all groups."""
     transitions = np.zeros((90, 2, 90))
     for step, count in enumerate(increments):
-        transitions[np.arange(90), 0, np.minimum(np.arange(90) + step, 89)] += count / 4292
+        transitions[np.arange(90), 0, np.minimum(np.arange(90) + step, 89)] += count / sum(increments)
     transitions[:, 1] = np.eye(90)[0] if to_zero else transitions[0, 0]
     rewards = np.stack([-0.002293 * np.arange(90), np.full(90, -10.075)], axis=1)
-    solution = solve(FiniteMDP(transitions, rewards, 0.9999), 1e-9)
+    solution = solve(FiniteMDP(transitions, rewards, gamma), 1e-9)
     assert solution.actions.tolist() == [0] * threshold + [1] * (90 - threshold)
     assert solution.v[0] == pytest.approx(value, abs=5e-5)
 

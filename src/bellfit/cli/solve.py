@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bellfit.base.errors import LimitError
 from bellfit.base.files import refuse_overwriting, write_whole
 from bellfit.base.plain import to_json
 from bellfit.cli.output import Json, print_json, print_table, progress_bar, say
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from bellfit.mdp.solver import Solution
 
 SHOWN_STATES = 100
+MAX_SAVED = 2 * 10**7
 ANSWERS = {True: "yes", False: "no", None: "unknown"}
 
 
@@ -47,6 +49,8 @@ def command(
     with progress_bar() as progress:
         progress("reading the model", 0, 1)
         mdp = read_model(model, gamma, horizon=horizon, start=start, sheet=sheet)
+        if (json or paths) and (mdp.horizon or 1) * mdp.n_states > MAX_SAVED:
+            raise LimitError(f"The policy has over {MAX_SAVED:,} rows. Leave out --out and --json, or use Python.")
         solution = solve(mdp, tol, method=method.replace("-", "_"), progress=progress)
         if features is not None:
             from bellfit.mdp.feature_table import read_features
@@ -81,8 +85,8 @@ def _result(solution: "Solution") -> dict[str, Any]:
         "states": list(mdp.states[:count]),
         "actions": list(mdp.actions),
         "terminal_states": [mdp.states[state] for state in np.flatnonzero(mdp.terminal[:count]).tolist()],
-        "policy": labels[np.where(mdp.terminal, -1, solution.actions)[..., :count]].tolist(),
-        "values": (solution.v[..., :count] + 0.0).tolist(),
+        "policy": labels[np.where(mdp.terminal, -1, solution.actions)[..., :count]],
+        "values": solution.v[..., :count] + 0.0,
     }
 
 
@@ -124,12 +128,9 @@ def _policy_table(result: dict[str, Any], path: Path) -> bytes:
     from bellfit.base.tables import table_bytes
 
     steps, states = result["horizon"], result["states"]
-    columns = {"state": states, "action": result["policy"], "value": result["values"]}
-    if steps is None:
-        return table_bytes(pl.DataFrame(columns), path)
-    flat = {name: [cell for row in columns[name] for cell in row] for name in ("action", "value")}
-    keys = {"step": [step for step in range(steps) for _ in states], "state": states * steps}
-    return table_bytes(pl.DataFrame(keys | flat), path)
+    columns = {"step": [step for step in range(steps) for _ in states]} if steps else {}
+    columns |= {"state": states * (steps or 1), "action": result["policy"].ravel().tolist()}
+    return table_bytes(pl.DataFrame(columns | {"value": result["values"].ravel()}), path)
 
 
 def _print(result: dict[str, Any], paths: list[Path]) -> None:

@@ -11,7 +11,7 @@ from bellfit.base.arrays import Bools, Floats
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.kernels import in_threads
 from bellfit.mdp.rows import jobs, scan, stored
-from bellfit.mdp.stage import Census, Matrix, Outcomes, Stage
+from bellfit.mdp.stage import Census, Matrix, Outcomes, Stage, scaled_rows
 
 # Probabilities typed with six decimals, or kept in 32 bits, miss 1 by less than this. Such rows are rescaled.
 SUM_TOLERANCE = 1e-5
@@ -67,7 +67,7 @@ def as_matrices(transitions: Any) -> list[Matrix]:
 
 
 def take_census(matrix: Matrix, allowed: Bools) -> tuple[Census, bool]:
-    """Also return whether every entry is 0 or more, and 0 in the rows of unavailable actions."""
+    """Also return whether every entry is 0 or more, and no row's sum is far above 1."""
     indptr, data = stored(matrix)
     flat = allowed.reshape(-1)
     parts = in_threads(lambda job: scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
@@ -89,7 +89,7 @@ def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, te
 
     census, clean = take_census(matrix, allowed)
     if ended or not clean or census.sum_error > ROUNDING:
-        matrix = _repaired(matrix, live, terminal, name)
+        matrix = _normalised(matrix if clean else _cleaned(matrix, live, name), live, terminal, name)
         census, _ = take_census(matrix, allowed)
 
     outcomes = None
@@ -103,35 +103,37 @@ def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, te
     return Stage(matrix, np.ascontiguousarray(rewards), allowed, census, outcomes)
 
 
-def _repaired(matrix: Matrix, live: Bools, terminal: Bools, name: Namer) -> Matrix:
-    """Refuse a live row that is no distribution. Rescale the others, clear the dead rows, and let terminals absorb."""
-    dense, actions, live = isinstance(matrix, np.ndarray), live.shape[1], live.reshape(-1)
+def _cleaned(matrix: Matrix, live: Bools, name: Namer) -> Matrix:
+    """Refuse a live entry that is no probability. Clear the dead rows, and negative entries that are only rounding."""
     indptr, data = stored(matrix)
-    lengths = np.diff(indptr)
-    data = np.where(np.repeat(live, lengths), data, 0.0)
+    data = np.where(np.repeat(live.reshape(-1), np.diff(indptr)), data, 0.0)
     if not (valid := (data >= -ROUNDING) & (data < np.inf)).all():
         entry = int(valid.argmin())
         row = int(np.searchsorted(indptr, entry, side="right")) - 1
         kind = "negative" if data[entry] < 0 else "not a finite number"
         raise InputError(f"{name(row)}: the probability {data[entry]} is {kind}. Give one from 0 to 1.")
     np.maximum(data, 0.0, out=data)
-    if dense:
-        matrix = data.reshape(matrix.shape)
-    else:
-        matrix = sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
-    sums = np.where(live, matrix.sum(axis=1), 1.0)
-    if (wrong := np.abs(sums - 1) > SUM_TOLERANCE).any():
-        row = int(wrong.argmax())
+    if isinstance(matrix, np.ndarray):
+        return data.reshape(matrix.shape)
+    return sparse.csr_array((data, matrix.indices, matrix.indptr), shape=matrix.shape)
+
+
+def _normalised(matrix: Matrix, live: Bools, terminal: Bools, name: Namer) -> Matrix:
+    """Refuse a live row that is far from summing to one. Rescale the others, and let the terminal states absorb."""
+    sums = np.where(live.reshape(-1), matrix.sum(axis=1), 1.0)
+    misses = np.abs(sums - 1)
+    if misses.max() > SUM_TOLERANCE:
+        row = int((misses > SUM_TOLERANCE).argmax())
         mend = "Correct them." if sums[row] else "Give them, or mark the action unavailable or the state terminal."
         raise InputError(f"{name(row)}: the probabilities sum to {sums[row]:.10g}, not to 1. {mend}")
-    if np.abs(sums - 1).max() > ROUNDING:
-        data /= np.repeat(sums, lengths)
-    ended = np.flatnonzero(np.repeat(terminal, actions))
-    if dense:
-        matrix[ended, ended // actions] = 1.0
-        return matrix
-    loops = sparse.csr_array((np.ones(len(ended)), (ended, ended // actions)), shape=matrix.shape)
-    return matrix + loops
+    matrix = scaled_rows(matrix, live.reshape(-1) / (sums if misses.max() > ROUNDING else 1.0))
+    ended = np.flatnonzero(np.repeat(terminal, live.shape[1]))
+    if isinstance(matrix, np.ndarray):
+        matrix[ended, ended // live.shape[1]] = 1.0
+    elif len(ended):
+        places = ended.astype(np.int32), (ended // live.shape[1]).astype(np.int32)
+        matrix = matrix + sparse.csr_array((np.ones(len(ended)), places), shape=matrix.shape)
+    return matrix
 
 
 def _mean_rewards(

@@ -12,6 +12,7 @@ from bellfit.mdp.checks import SUM_TOLERANCE, as_matrices, checked_stage, number
 from bellfit.mdp.episodic import shortest_path_form
 from bellfit.mdp.stage import Matrix, Outcomes, Stage
 
+MAX_HORIZON = 10**6
 MAX_STEP_STATES = 10**9
 
 
@@ -170,10 +171,14 @@ def _criterion(gamma: Any, horizon: Any) -> tuple[float, int | None]:
     discount = numbers(1.0 if gamma is None else gamma, "gamma")
     if discount.ndim or not 0 <= discount <= 1:
         raise InputError(f"gamma is {gamma}. Give a discount from 0 to 1.")
+    if horizon is not None and whole_number(horizon, "horizon") > MAX_HORIZON:
+        raise LimitError(f"The horizon is over {MAX_HORIZON:,}. Use a discount, not a horizon.")
     return float(discount), None if horizon is None else whole_number(horizon, "horizon")
 
 
 def _labels(labels: Sequence[Any] | None, count: int, name: str) -> Sequence[Any]:
     if labels is not None and len(labels) != count:
         raise InputError(f"There are {len(labels)} labels for {count} {name}. Give one label each.")
-    return range(count) if labels is None else labels.tolist() if isinstance(labels, np.ndarray) else labels
+    if isinstance(labels, np.ndarray):
+        return list((labels if labels.dtype.kind in "biufO" else labels.astype(str)).tolist())
+    return range(count) if labels is None else labels

@@ -47,7 +47,9 @@ def _from_archive(path: Path, gamma: float | None, horizon: int | None, start: A
     arrays = _load(path)
     try:
         if gamma is None and horizon is None:
-            gamma, horizon = (arrays[name].item() if name in arrays else None for name in ("gamma", "horizon"))
+            gamma = arrays.get("gamma")
+        if horizon is None and "horizon" in arrays:
+            horizon = arrays["horizon"].item()
         if {"data", "indices", "indptr", "shape"} <= arrays.keys():
             layout = sparse.csc_array if arrays.get("format") == b"csc" else sparse.csr_array
             matrix = layout((arrays["data"], arrays["indices"], arrays["indptr"]), shape=tuple(arrays["shape"]))

@@ -59,7 +59,7 @@ class Rows:
 
     @classmethod
     def of(cls, stage: Stage, gamma: float) -> "Rows":
-        matrix, census = stage.transitions, stage.census
+        matrix, census = stage.given, stage.census
         if isinstance(matrix, np.ndarray) and matrix.size > 10**5 and census.nonzeros < SPARSE_SHARE * matrix.size:
             matrix = _compressed(matrix, census.nonzeros)
         complete = np.count_nonzero(stage.allowed) == stage.allowed.size
@@ -116,8 +116,8 @@ def scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> t
             total += data[entry]
             filled += data[entry] != 0
             bad += not data[entry] >= 0
-        worst = max(worst, abs(total - allowed[row]))
-        bad += filled > 0 and not allowed[row]
-        width = max(width, filled)
+        if allowed[row]:
+            worst, width = max(worst, abs(total - 1)), max(width, filled)
+        bad += total > 2
         nonzeros += filled
     return worst, bad, width, nonzeros

@@ -1,6 +1,7 @@
 """The dynamics of one step."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,13 @@ from bellfit.base.arrays import Bools, Floats, Ints
 
 Matrix = Any
 """A dense array or a SciPy CSR array."""
+
+
+def scaled_rows(matrix: Matrix, factors: Floats | Bools) -> Matrix:
+    if isinstance(matrix, np.ndarray):
+        return matrix * factors[:, None]
+    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sparse.csr_array((data, matrix.indices.copy(), matrix.indptr.copy()), shape=matrix.shape)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +35,7 @@ class Census:
     """What the check of the transitions counted, and the solver needs."""
 
     sum_error: float  # the most by which a row's computed sum misses 1
-    width: int  # the most nonzero entries in a row
+    width: int  # the most nonzero entries in an available action's row
     nonzeros: int
 
 
@@ -35,11 +43,16 @@ class Census:
 class Stage:
     """Checked dynamics. The rows and rewards of unavailable actions are zero; every other row sums to one."""
 
-    transitions: Matrix  # (states * actions, states), with row s * A + a
+    given: Matrix  # `transitions`, except that the rows of unavailable actions may be anything harmless
     rewards: Floats  # (states, actions), the means
     allowed: Bools  # (states, actions)
     census: Census
     random_rewards: Outcomes | None = None  # None where the pair fixes the reward
+
+    @cached_property
+    def transitions(self) -> Matrix:
+        """The (states * actions, states) matrix, with row s * A + a."""
+        return self.given if self.allowed.all() else scaled_rows(self.given, self.allowed.reshape(-1))
 
     def expect(self, values: Floats) -> Floats:
         """Return E[values(s') | s, a]: (states, ...) becomes (states, actions, ...)."""
@@ -77,6 +90,7 @@ class Stage:
         """Return what can follow each pair, for a simulator to draw from."""
         if self.random_rewards is not None:
             return self.random_rewards
-        matrix = sparse.csr_array(self.transitions)
+        matrix = sparse.csr_array(self.transitions, copy=True)
+        matrix.eliminate_zeros()
         rewards = np.repeat(self.rewards.ravel(), np.diff(matrix.indptr))
         return Outcomes(matrix.indptr, matrix.indices, matrix.data, rewards)

@@ -151,7 +151,7 @@ def from_gymnasium(env: Any, gamma: float | None = None, *, horizon: int | None 
 
         try:
             env = gymnasium.make(env)
-        except (gymnasium.error.Error, ImportError, ValueError) as error:
+        except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
             raise InputError(f"{env} is neither a file nor a Gymnasium id that can be made: {error}") from error
     inner = env.unwrapped
     if not isinstance(getattr(inner, "P", None), dict):

@@ -76,7 +76,7 @@ def completeness(
 
 def completeness_of(linear: LinearClass, radius: float | None = None) -> Condition:
     radius = radius or max(np.abs(q).max() for q in linear.rows(linear.solution.q)) or 1.0
-    parts = [_block_completeness(linear, number, radius) for number in range(len(linear.blocks))]
+    parts = [_block_completeness(linear, number, radius) for number in linear.distinct]
     worst, answers = max(parts, key=lambda part: part.error), [part.holds for part in parts]
     holds = False if False in answers else None if None in answers else True
     exact = all(part.kind == "exact" for part in parts)

@@ -107,8 +107,8 @@ def worst_column(block: Block, matrix: Matrix) -> tuple[Fit, bool]:
 def _linear_mdp(linear: LinearClass) -> Condition:
     rewards = _fit_table(linear, np.stack([linear.mdp.stage(h).rewards for h in range(linear.mdp.horizon or 1)]))
     holds, error, place, exact = rewards.holds, rewards.error, rewards.place, True
-    for number, block in enumerate(linear.blocks):
-        fit, proven = worst_column(block, linear.dynamics(number)[1])
+    for number in linear.distinct:
+        fit, proven = worst_column(block := linear.blocks[number], linear.dynamics(number)[1])
         holds, exact = holds and fit.error <= TOLERANCE, exact and proven
         if fit.error > error:
             error, place = fit.error, block.place(fit.row)

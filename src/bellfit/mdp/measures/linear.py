@@ -74,6 +74,9 @@ class LinearClass:
         cuts = np.searchsorted(index[0], np.arange(1, step_count(mdp) if self.per_step else 1))
         parts = zip(*(np.split(axis, cuts) for axis in index), strict=True)
         self.blocks = [Block(part, table[part]) for part in parts]
+        # Where neither the dynamics nor the features change, all steps but the last back up alike.
+        alike = self.per_step and not stepped and len(mdp.stages) == 1
+        self.distinct = sorted({0, len(self.blocks) - 1} if alike else range(len(self.blocks)))
 
     @cached_property
     def solution(self) -> Solution:

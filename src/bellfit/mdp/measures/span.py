@@ -11,7 +11,7 @@ from bellfit.base.errors import ConvergenceError
 
 # A direction of the features this much weaker than the strongest is rounding, not information.
 RANK_TOLERANCE = 1e-12
-# How many linear programs one search for the worst target may solve.
+# How many linear programs one search for the worst target may solve, or fewer where they are large.
 MAX_PROGRAMS = 200
 
 
@@ -80,13 +80,13 @@ class Span:
             size = max(size, np.abs(values).max())
         worst = int(floors.argmax())
         fit = self.fit(target(worst))
-        affordable = max(3, min(MAX_PROGRAMS, 10**6 // (self.rank + 1) ** 2 // 4))
+        affordable = min(MAX_PROGRAMS, 2 * 10**7 // (len(self.basis) * self.rank**2 + 1))
         for solved, index in enumerate(np.argsort(-ceilings).tolist()):
             if ceilings[index] <= fit.error + RANK_TOLERANCE * size:
                 break
-            if solved == affordable:
+            if solved > affordable:
                 return worst, fit, False
-            other = self.fit(target(index))
+            other = fit if index == worst else self.fit(target(index))
             if other.error > fit.error:
                 worst, fit = index, other
         return worst, fit, True
