@@ -14,6 +14,9 @@ from bellfit.logs.log import Log
 from bellfit.policies.file import policy_bytes
 from bellfit.workflows.selection import Trial
 
+FILES = ("policy.bellfit", "result.json", "report.html")
+INTERVALS = {"value": "Policy", "logged_value": "Logged behaviour", "improvement": "Improvement"}
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
@@ -66,7 +69,8 @@ class Result:
         gap = number(abs(gain.estimate), (gain.high - gain.low) / 2)
         if gain.low > 0 or gain.high < 0:
             return f"{worth}, which is about {gap} {'more' if gain.low > 0 else 'less'} than the logged behaviour."
-        return f"The log shows no improvement on the logged behaviour. {worth}, and the logged behaviour about {in_words(self.logged_value)}."
+        logged = f"the logged behaviour about {in_words(self.logged_value)}"
+        return f"The log shows no improvement on the logged behaviour. {worth}, and {logged}."
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `result.json` holds."""
@@ -104,19 +108,24 @@ class Result:
         files = {"policy.bellfit": policy_bytes(self.policy)} if self.learned else {}
         return files | {"result.json": (to_json(self.to_dict()) + "\n").encode()}
 
-    def save(self, folder: PathLike, *, command: str | None = None) -> None:
-        """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`."""
-        write_whole({Path(folder) / name: content for name, content in self.files(command).items()})
+    def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
+        """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
+        contents = {Path(folder) / name: content for name, content in self.files(command).items()}
+        write_whole(contents)
+        return list(contents)
 
     def __repr__(self) -> str:
         return " ".join([self.summary, f"Verdict: {self.verdict}.", *self.reasons])
 
 
+def interval_numbers(interval: Interval) -> list[str]:
+    """Write the estimate and the two ends, with the digits that the width warrants."""
+    reach = None if interval.low is None or interval.high is None else (interval.high - interval.low) / 2
+    return [
+        "unknown" if end is None else number(end, reach) for end in (interval.estimate, interval.low, interval.high)
+    ]
+
+
 def in_words(interval: Interval) -> str:
     """Write an interval as "41.2 (38.9 to 43.5)"."""
-    if interval.estimate is None or interval.low is None or interval.high is None:
-        return "unknown"
-    estimate, low, high = (
-        number(end, (interval.high - interval.low) / 2) for end in (interval.estimate, interval.low, interval.high)
-    )
-    return f"{estimate} ({low} to {high})"
+    return "{} ({} to {})".format(*interval_numbers(interval))

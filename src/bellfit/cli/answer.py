@@ -1,0 +1,83 @@
+"""What the commands that give a value have in common: their options, and how they show a result."""
+
+import shlex
+import sys
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from bellfit.cli.output import print_json, print_table, say
+
+if TYPE_CHECKING:
+    from bellfit.workflows.result import Result
+
+Gamma = Annotated[
+    float | None,
+    typer.Option(help="How much a reward one row later counts, from 0 to 1. Default: 0.99, or 1 with --horizon."),
+]
+
+_LINE = 100
+_MOST_COLUMNS = 12
+
+
+def command_line() -> str:
+    """Return the running command, without what only says where its answer goes."""
+    words, kept = iter(sys.argv[1:]), ["bellfit"]
+    for word in words:
+        if word == "--out":
+            next(words, None)
+        elif word != "--json" and not word.startswith("--out="):
+            kept.append(word)
+    return shlex.join([*kept, "--out", "out"])
+
+
+def deliver(result: "Result", out: Path | None, json: bool) -> None:
+    """Save the result if there is a folder for it, and print it."""
+    written = [] if out is None else result.save(out, command=command_line())
+    if json:
+        print_json(result.to_dict())
+    else:
+        show_result(result, written)
+
+
+def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, float] | None = None) -> None:
+    """Print the answer. `truth` has a true value for each of the three intervals, by its name."""
+    from bellfit.workflows.result import INTERVALS, interval_numbers
+
+    say_wrapped(result.summary)
+    if result.value.estimate is not None or result.logged_value.estimate is not None:
+        rows = []
+        for name, title in INTERVALS.items():
+            estimate, low, high = interval_numbers(getattr(result, name))
+            true = [f"{truth[name]:.1f}"] if truth else []
+            rows.append([title, estimate, "" if low == high == "unknown" else f"{low} to {high}", *true])
+        say()
+        print_table(["", "estimate", "95% interval", *(["true value"] if truth else [])], rows)
+    say(f"\nVerdict: {result.verdict}")
+    say_list(result.reasons)
+
+    log, scored = result.log, 0 if result.scored is None else result.scored.episodes
+    names, more = log.state_columns[:_MOST_COLUMNS], len(log.state_columns) - _MOST_COLUMNS
+    say(f"\nLog: {log.transitions:,} transitions in {log.episodes:,} episodes, of which {scored:,} were scored")
+    say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))
+    say(f"Discount: {result.gamma:g}" + (f". Method: {result.method}" if result.method else ""))
+    say_list(log.notes)
+    say_written(written)
+
+
+def say_wrapped(text: str, first: str = "") -> None:
+    indents = {"initial_indent": first, "subsequent_indent": " " * len(first)}
+    say(textwrap.fill(text, _LINE, break_long_words=False, break_on_hyphens=False, **indents))  # type: ignore[arg-type]
+
+
+def say_list(sentences: Iterable[str]) -> None:
+    for sentence in sentences:
+        say_wrapped(sentence, "  - ")
+
+
+def say_written(paths: Sequence[Path]) -> None:
+    if paths:
+        say("\nWrote " + "\n      ".join(map(str, paths)))

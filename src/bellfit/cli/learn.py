@@ -1,0 +1,35 @@
+"""`bellfit learn`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from bellfit.cli.answer import Gamma, deliver
+from bellfit.cli.log_options import LogReader, with_log_options
+from bellfit.cli.output import Json, Seed, progress_bar
+from bellfit.workflows.methods import METHODS
+
+
+@with_log_options
+def command(
+    read: LogReader,
+    out: Annotated[
+        Path,
+        typer.Option(metavar="DIR", file_okay=False, help="A folder for policy.bellfit, result.json and report.html."),
+    ],
+    gamma: Gamma = None,
+    method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The kind of function to fit.")] = "auto",
+    seed: Seed = 0,
+    json: Json = False,
+) -> None:
+    """Learn a better policy from a log, and say what it is worth."""
+    from bellfit.base.files import refuse_overwriting
+    from bellfit.workflows.learning import learn
+    from bellfit.workflows.result import FILES
+
+    refuse_overwriting([read.path], [out / name for name in FILES])
+    with progress_bar() as progress:
+        progress("reading", 0, 1)
+        result = learn(read(), gamma=gamma, method=method, seed=seed, progress=progress)
+    deliver(result, out, json)
