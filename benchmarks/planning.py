@@ -2,7 +2,8 @@
 
     python benchmarks/planning.py [baselines] [exact] [noisy] [tensorplan] [overhead] [--seeds N]
 
-Nothing here is compiled, so there is no compile time. Each part takes up to about two minutes.
+Nothing here is compiled, so there is no compile time. `baselines` takes about four minutes, and each other part
+under two.
 """
 
 import argparse
@@ -138,20 +139,24 @@ def noisy(seeds):
         )
 
 
+def clocks():
+    return np.array([time.perf_counter(), time.process_time()])
+
+
 def tensorplan(seeds):
-    header("d", "A", "noise", "guesses", "their bound", "nodes", "worst loss", "most seconds")
+    header("d", "A", "noise", "guesses", "their bound", "nodes", "worst loss", "most seconds", "most CPU seconds")
     sizes = [(8, 2, 0), (12, 2, 0), (16, 2, 0), (8, 3, 0), (10, 3, 0), (8, 4, 0), (6, 2, 0.1), (4, 3, 0.1)]
     for dimension, actions, noise in sizes:
         plans, losses, seconds = [], [], []
         for seed in range(seeds or 3):
             world = Hashed(dimension, 10, actions, successors=4 if noise else 1, noise=noise, seed=seed)
-            env, started = world.simulator() if noise else world.env(), time.perf_counter()
+            env, started = world.simulator() if noise else world.env(), clocks()
             plans.append(bellfit.tensorplan(env, world.features, horizon=10, bound=world.bound, seed=seed))
-            seconds.append(time.perf_counter() - started)
+            seconds.append(clocks() - started)
             losses.append(world.loss(plans[-1]))
         guesses, nodes = spread([plan.iterations for plan in plans]), spread([plan.nodes for plan in plans])
         limit = iteration_bound(dimension, actions)
-        row(dimension, actions, noise, guesses, limit, nodes, f"{max(losses):.3f}", f"{max(seconds):.2f}")
+        row(dimension, actions, noise, guesses, limit, nodes, f"{max(losses):.3f}", *np.max(seconds, axis=0).round(2))
 
 
 def overhead(seeds):

@@ -57,6 +57,15 @@ def test_taxi_as_gymnasium_gives_it():
     assert plan.value.low < 7.93 < plan.value.high
 
 
+def test_no_start_is_missed_where_each_has_a_direction_of_its_own():
+    """A start that the optimistic objective lacks is valued at 0, where doing nothing is consistent."""
+    count = 800
+    simulator = bellfit.FunctionSimulator(lambda rng: int(rng.integers(count)), lambda s, a, _: (s, a, True), 2)
+    one_hot = np.eye(count)
+    plan = bellfit.delphi(simulator, lambda s, _: one_hot[s], lambda *_: 1, horizon=1, bound=60, deterministic=True)
+    assert np.mean([plan.act(simulator, start, 0) for start in range(count)]) > 0.99
+
+
 def test_small_inconsistencies_cannot_hide_a_large_loss():
     """Walking into a wall misses by only (1 - gamma) v a step, far under epsilon, and earns nothing."""
     rules = gymnasium.make("FrozenLake-v1").unwrapped

@@ -62,6 +62,12 @@ def test_tensorplan_refuses_large_problems_unless_given_a_budget():
     assert plan.status == "out of budget" and plan.upper_bound >= world.expert_value
 
 
+def test_tensorplan_gives_up_early_where_structure_does_not_help():
+    world = Hashed(12, 3, 5)
+    with pytest.raises(LimitError, match="did not finish in 200,000 nodes"):
+        bellfit.tensorplan(world.simulator(), world.features, horizon=3, bound=world.bound)
+
+
 def linear_q(seed, states, actions, horizon, dimension):
     """Return a deterministic model and random features, of which a rotated one is q* from the exact solver."""
     rng = np.random.default_rng(seed)

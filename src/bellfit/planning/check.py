@@ -33,8 +33,8 @@ class Starts:
 
     @property
     def complete(self) -> bool:
-        """No start was seen just once, so few can be missing."""
-        return min(self.counts) > 1
+        """Most starts were seen again and again, so few can be missing."""
+        return 3 * len(self.counts) <= sum(self.counts)
 
     def promise(self, theta: Floats) -> float:
         """Return the mean value that theta gives the start, plus two standard errors for the sampling of starts."""
@@ -43,10 +43,11 @@ class Starts:
 
 
 def draw_starts(simulator: Counted, task: Task) -> Starts:
-    """Draw starts, and go on while it seems that all can be found."""
+    """Draw starts, and go on while it seems that all can be found, or while their features reach new directions."""
     counts: Counter[Hashable] = Counter()
     states: dict[Hashable, State] = {}
-    for draws in range(1, 20 * _START_DRAWS + 1):
+    rank = 0
+    for draws in range(1, 30 * _START_DRAWS + 1):
         observation = simulator.start()
         key = observation_key(observation)
         counts[key] += 1
@@ -54,8 +55,15 @@ def draw_starts(simulator: Counted, task: Task) -> Starts:
             states[key] = State(observation, 0, task.psi(observation, 0), simulator.checkpoint())
             if not np.abs(states[key].psi).max() < 1e100:
                 raise not_finite(observation, 0)
-        if draws % _START_DRAWS == 0 and (min(counts.values()) > 1 or len(counts) > 0.7 * _START_DRAWS):
+        if draws % _START_DRAWS:
+            continue
+        if min(counts.values()) > 1:
             break
+        if len(counts) > 0.7 * _START_DRAWS:
+            # Optimism ignores a direction that the mean lacks, so the sample must span the starts.
+            earlier, rank = rank, int(np.linalg.matrix_rank(np.array([state.psi for state in states.values()])))
+            if rank == earlier or rank <= draws // 20:
+                break
     mean = np.average([state.psi for state in states.values()], axis=0, weights=list(counts.values()))
     return Starts(mean, list(states.values()), list(counts.values()))
 
@@ -101,9 +109,9 @@ class Checker:
         return steps_until_negligible(self.task.gamma, self.epsilon / size / (1000 if self.deterministic else 20))
 
     def exact(self, theta: Floats, briefly: bool, repeats: int = 1) -> Verdict:
-        """Check a deterministic simulator, from every start if they are few. The last start that failed goes first."""
+        """Check a deterministic simulator: from every start if they are few, and otherwise from fresh ones."""
         starts, policy, length = self.starts.distinct, self.policy(theta), self.length(theta)
-        episodes = len(starts) if self.starts.complete else min(len(starts), self.episodes)
+        episodes = len(starts) if self.starts.complete else self.episodes
         episodes = max(min(episodes, FEW_EPISODES) if briefly else episodes, repeats)
         most, sizes = self.epsilon / (2 * self.task.effective_horizon), np.abs(theta)
         negligible = min(most, 1e-9 * float(np.abs(self.starts.mean) @ sizes))
@@ -118,8 +126,11 @@ class Checker:
 
         shortfalls = []
         for episode in range(episodes):
-            start = starts[self._next_start]
-            self.simulator.restore(start.checkpoint)
+            if self.starts.complete:  # The last start that failed goes first.
+                start = starts[self._next_start]
+                self.simulator.restore(start.checkpoint)
+            else:
+                start = self.task.start(self.simulator)
             played = play(self.simulator, policy, start, length, inconsistent)
             if played.stopped is not None:
                 return Verdict(played.stopped)

@@ -120,7 +120,10 @@ class _States(Evidence):
         self._restart()
 
     def _check_budget(self, upper_bound: float) -> None:
-        most = self._max_nodes or (MAX_NODES if self.deterministic else MAX_NOISY_NODES)
+        most = MAX_NODES if self.deterministic else MAX_NOISY_NODES
+        if len(self._setting.simulator.actions) ** self._setting.task.dimension > 2 * most:
+            most //= 15  # Only structure can save it, and that shows early.
+        most = self._max_nodes or most
         self._setting.progress("branch and bound", self.nodes, most)
         if self.nodes <= most:
             return
