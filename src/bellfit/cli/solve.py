@@ -146,6 +146,11 @@ def _print(result: dict[str, Any], paths: list[Path]) -> None:
         f"{len(states):,} states, {len(result['actions']):,} actions, discount {result['gamma']}",
     )
     say(f"Value from the start: {number(result['start_value'])}. No value is off by more than {bound:.1e}.")
+    if ended := result["terminal_states"]:
+        say(
+            f"The process ends in the terminal states: {', '.join(map(str, ended[:10]))}"
+            + (", ..." if len(ended) > 10 else ".")
+        )
     say()
     if horizon:
         say(f"The first of {horizon:,} steps:")
@@ -153,8 +158,6 @@ def _print(result: dict[str, Any], paths: list[Path]) -> None:
     print_table(("state", "action", "value"), [(s, "(terminal)" if a is None else a, number(v)) for s, a, v in rows])
     if len(states) > SHOWN_STATES:
         say(f"... and {len(states) - SHOWN_STATES:,} more states. --out and --json give them all.")
-    if ended := result["terminal_states"]:
-        say(f"\nThe process ends in {', '.join(map(str, ended[:10]))}" + (", ..." if len(ended) > 10 else "."))
     if "conditions" in result:
         say()
         measured = [

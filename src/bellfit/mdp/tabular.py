@@ -109,6 +109,7 @@ def from_table(
     actions, action_codes = _encode(table.labels(action))
     steps, horizon = _steps(table, horizon)
     listed = Listed(steps, codes[: table.rows], action_codes, codes[table.rows :], chances, table.numbers(reward))
+    _refuse_misspelt_ends(table, next_state, states, listed)
     if start is not None:
         start = index_of(start, states, table.name)
     elif steps.any():
@@ -118,6 +119,20 @@ def from_table(
         return _model(listed, states, actions, gamma, horizon, start)
     except InputError as error:
         raise type(error)(f"{table.name}: {error}") from error
+
+
+def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], listed: Listed) -> None:
+    """A next state without rows ends the process, so one that is only another spelling of a state would mislead."""
+    from bellfit.base.cells import fold
+
+    ends = np.setdiff1d(listed.next_states, np.append(listed.states, -1)).tolist()
+    if ends and isinstance(states[0], str):
+        spellings = {fold(states[state]): states[state] for state in np.unique(listed.states).tolist()}
+        for end in ends:
+            if meant := spellings.get(fold(states[end])):
+                table.refuse_any(
+                    listed.next_states == end, column, f'which has no rows. If it is "{meant}", spell it so.'
+                )
 
 
 def _encode(labels: "pl.Series") -> tuple[list[Any], Ints]:
