@@ -31,7 +31,7 @@ def command_line() -> str:
             next(words, None)
         elif word != "--json" and not word.startswith("--out="):
             kept.append(word)
-    return shlex.join([*kept, "--out", "out"])
+    return shlex.join([*kept, "--out", "out"]).encode(errors="replace").decode()  # A path may be any bytes.
 
 
 def deliver(result: "Result", out: Path | None, json: bool) -> None:
@@ -45,15 +45,12 @@ def deliver(result: "Result", out: Path | None, json: bool) -> None:
 
 def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, float] | None = None) -> None:
     """Print the answer. `truth` has a true value for each of the three intervals, by its name."""
-    from bellfit.workflows.result import INTERVALS, interval_numbers
-
     say_wrapped(result.summary)
     if result.value.estimate is not None or result.logged_value.estimate is not None:
-        rows = []
-        for name, title in INTERVALS.items():
-            estimate, low, high = interval_numbers(getattr(result, name))
-            true = [f"{truth[name]:.1f}"] if truth else []
-            rows.append([title, estimate, "" if low == high == "unknown" else f"{low} to {high}", *true])
+        rows = [
+            [row["title"], row["estimate"], row["range"], *([f"{truth[row['name']]:.1f}"] if truth else [])]
+            for row in result.interval_rows()
+        ]
         say()
         print_table(["", "estimate", "95% interval", *(["true value"] if truth else [])], rows)
     say(f"\nVerdict: {result.verdict}")

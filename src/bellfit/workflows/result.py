@@ -8,14 +8,18 @@ from bellfit.base.files import PathLike, write_whole
 from bellfit.base.plain import plain, to_json
 from bellfit.diagnostics.appraisal import Appraisal
 from bellfit.diagnostics.intervals import Interval
+from bellfit.diagnostics.portrait import Portrait, portray
+from bellfit.diagnostics.rules import some_rows
+from bellfit.diagnostics.thin import thin_spots
 from bellfit.diagnostics.verdict import Verdict
 from bellfit.diagnostics.wording import number
 from bellfit.logs.log import Log
 from bellfit.policies.file import policy_bytes
+from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere, target_probabilities
 from bellfit.workflows.selection import Trial
 
 FILES = ("policy.bellfit", "result.json", "report.html")
-INTERVALS = {"value": "Policy", "logged_value": "Logged behaviour", "improvement": "Improvement"}
+_INTERVALS = {"value": "Policy", "logged_value": "Logged behaviour", "improvement": "Improvement"}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,7 +78,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `result.json` holds."""
-        log, appraisal = self.log, self.appraisal
+        appraisal = self.appraisal
         fields = (
             "value",
             "logged_value",
@@ -87,15 +91,7 @@ class Result:
             "method",
             "seed",
         )
-        about_log = {
-            "episodes": log.episodes,
-            "transitions": log.transitions,
-            "actions": log.actions,
-            "state_columns": log.state_columns,
-            "horizon": log.horizon,
-            "scored_episodes": 0 if self.scored is None else self.scored.episodes,
-            "notes": log.notes,
-        }
+        about_log = about(self.log) | {"scored_episodes": 0 if self.scored is None else self.scored.episodes}
         details = {
             name: getattr(appraisal, name)
             for name in ("estimator", "width", "effective_episodes", "gap_chance", "estimates")
@@ -105,8 +101,19 @@ class Result:
 
     def files(self, command: str | None = None) -> dict[str, bytes]:
         """Return what `save` writes, by file name. The report shows `command` as the way to reproduce it."""
+        from bellfit.report.result import result_page
+
+        answer = self.to_dict()
+        page = {
+            "learned": self.learned,
+            "has_starts": self.log.has_starts,
+            "intervals": self.interval_rows(),
+            "portrait": self._portrait(),
+            "thin": [] if self.scored is None else thin_spots(self.scored, self.appraisal),
+            "command": command or self._in_python(),
+        }
         files = {"policy.bellfit": policy_bytes(self.policy)} if self.learned else {}
-        return files | {"result.json": (to_json(self.to_dict()) + "\n").encode()}
+        return files | {"result.json": (to_json(answer) + "\n").encode(), "report.html": result_page(answer | page)}
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
@@ -114,8 +121,51 @@ class Result:
         write_whole(contents)
         return list(contents)
 
+    def interval_rows(self) -> list[dict[str, str]]:
+        """Return the three intervals in words, each with its `name`, `title`, `estimate` and `range`."""
+        rows = []
+        for name, title in _INTERVALS.items():
+            estimate, low, high = interval_numbers(getattr(self, name))
+            reach = "" if low == high == "unknown" else f"{low} to {high}"
+            rows.append({"name": name, "title": title, "estimate": estimate, "range": reach})
+        return rows
+
+    def _portrait(self) -> Portrait:
+        """Show a learned policy on the whole log, and another where it was scored."""
+        log = self.log if self.learned or self.scored is None else self.scored
+        points = log.point[some_rows(log.transitions, len(log.schema.columns))]
+        if self.learned:
+            chances = probabilities_elsewhere(log, self.policy, log.states[points], points)
+        elif self.appraisal.probabilities is None:
+            chances = target_probabilities(log, self.policy).probabilities[points]
+        else:
+            chances = self.appraisal.probabilities[points]
+        return portray(log.schema, log.states[points], log.taken[points], chances)
+
+    def _in_python(self) -> str:
+        settings = f"gamma={self.gamma!r}, seed={self.seed}"
+        if self.learned:
+            method = self.method if len({trial.method for trial in self.trials}) == 1 else "auto"
+            return f'bellfit.learn(log, method="{method}", {settings})'
+        if isinstance(self.policy, TargetAction):
+            return f"bellfit.evaluate(log, target_action={self.policy.column!r}, {settings})"
+        if isinstance(self.policy, TargetProbs):
+            return f"bellfit.evaluate(log, target_probs={self.policy.prefix!r}, {settings})"
+        return f"bellfit.evaluate(log, policy, {settings})"
+
+    def _repr_html_(self) -> str:
+        from bellfit.report.result import result_fragment
+
+        return result_fragment(self.to_dict() | {"intervals": self.interval_rows()})
+
     def __repr__(self) -> str:
         return " ".join([self.summary, f"Verdict: {self.verdict}.", *self.reasons])
+
+
+def about(log: Log) -> dict[str, Any]:
+    """Return what every output says of the log."""
+    fields = ("episodes", "transitions", "actions", "state_columns", "horizon", "notes")
+    return {name: getattr(log, name) for name in fields}
 
 
 def interval_numbers(interval: Interval) -> list[str]:

@@ -1,0 +1,191 @@
+"""What a policy does in the logged states, beside what the log did there."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.approx.regions import Regions
+from bellfit.base.arrays import Floats, Ints
+from bellfit.base.draws import draw
+from bellfit.diagnostics import wording
+from bellfit.diagnostics.rules import few_places, in_order, overlap, pruned, sums_by, where
+from bellfit.logs.schema import Schema
+
+_MOST_RULES = 10
+_MOST_COLOURS = 6
+_MOST_SWAPS = 4
+_BINS, _MOST_BINS, _BANDS, _MOST_BANDS = 32, 40, 4, 6
+_TICKS = 5
+
+
+@dataclass(frozen=True)
+class Rule:
+    where: str
+    share: float  # of the logged decisions
+    action: str  # the policy's commonest
+    policy_takes: float  # how often it takes that action there
+    log_takes: float
+    policy_mix: list[float]  # a share for each of the portrait's colours
+    log_mix: list[float]
+
+
+@dataclass(frozen=True)
+class Band:
+    """One strip of the map. Each list has an entry a bin."""
+
+    label: str
+    rows: list[int]
+    policy_mix: list[list[float]]
+    log_mix: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Map:
+    across: str  # the name of the column
+    down: str | None
+    ticks: list[tuple[float, str]]  # each with its place from 0 to 1
+    bands: list[Band]
+
+
+@dataclass(frozen=True)
+class Swap:
+    logged: str
+    instead: str
+    share: float  # of the logged decisions
+
+
+@dataclass(frozen=True)
+class Portrait:
+    colours: list[str]  # the commonest actions
+    others: int  # how many actions share one more colour
+    policy_mix: list[float]
+    log_mix: list[float]
+    decisive: bool  # whether the policy takes one action in each state, or else draws one
+    rules: list[Rule]
+    faithfulness: float  # the share of the logged decisions in which the rules do as the policy does
+    map: Map | None
+    departures: float  # the share of the logged decisions in which the policy does otherwise
+    swaps: list[Swap]
+
+
+def portray(schema: Schema, states: Floats, taken: Ints, chances: Floats) -> Portrait:
+    """All arrays have a row a logged decision. What `chances` lacks of 1 goes to actions that the log never takes."""
+    names = [*map(str, schema.actions), "an action that is not in the log"]
+    chances = np.column_stack([chances, np.maximum(0, 1 - chances.sum(axis=1)).round(9)])
+    rows, decisive = len(states), bool(chances.max(axis=1).min() > 1 - 1e-9)
+
+    # The policy's own actions come first, since the pictures are about it.
+    use = chances.sum(axis=0) + 0.1 * np.bincount(taken, minlength=len(names))
+    used = np.argsort(-use, kind="stable")[: np.count_nonzero(use)]
+    named = np.sort(used[:_MOST_COLOURS])
+    colour = np.full(len(names), len(named))
+    colour[named] = np.arange(len(named))
+    palette = np.eye(len(named) + 1)[colour, : len(named) + (len(used) > len(named))]
+    mixes = np.hstack([chances @ palette, palette[taken]])
+
+    places = few_places(schema, states, draw(chances, np.random.default_rng(0)), np.ones(rows), _MOST_RULES)
+    if isinstance(places, Regions):
+        places = pruned(places, states, chances, decisive)
+    place = places.locate(states)[0]
+    counts = np.bincount(place, minlength=len(places))
+    means, coloured = (
+        sums_by(place, amounts, len(places)) / np.maximum(counts, 1)[:, None] for amounts in (chances, mixes)
+    )
+    leading = means.argmax(axis=1)
+    rules = [
+        Rule(
+            where(schema, places, index),
+            counts[index] / rows,
+            names[leading[index]],
+            means[index, leading[index]],
+            float(np.mean(taken[place == index] == leading[index])),
+            *(half.tolist() for half in np.split(coloured[index], 2)),
+        )
+        for index in in_order(places)
+        if counts[index]
+    ]
+    matches = chances[np.arange(rows), leading[place]] if decisive else overlap(chances, place, means)
+    tested = places.column[places.left > 0].tolist() if isinstance(places, Regions) else []
+
+    swaps = sums_by(taken, chances, len(names)) / rows
+    departures = max(0.0, 1 - float(np.trace(swaps)))
+    np.fill_diagonal(swaps, 0)
+    largest = zip(*np.unravel_index(np.argsort(-swaps, axis=None)[:_MOST_SWAPS], swaps.shape), strict=True)
+    policy_mix, log_mix = np.split(mixes.mean(axis=0), 2)
+    return Portrait(
+        colours=[names[action] for action in named],
+        others=len(used) - len(named),
+        policy_mix=policy_mix.tolist(),
+        log_mix=log_mix.tolist(),
+        decisive=decisive,
+        rules=rules,
+        faithfulness=float(matches.mean()),
+        map=_map(schema, states, mixes, list(dict.fromkeys(tested))),
+        departures=departures,
+        swaps=[Swap(names[old], names[new], swaps[old, new]) for old, new in largest if swaps[old, new] > 0],
+    )
+
+
+def _map(schema: Schema, states: Floats, mixes: Floats, tested: list[int]) -> Map | None:
+    """Lay the rules' first number column across, and their first other column down."""
+    numbers = [j for j in tested if schema.columns[j].categories is None and schema.columns[j].kind != "boolean"]
+    numbers = [j for j in numbers if np.nanmin(states[:, j]) < np.nanmax(states[:, j])]
+    if not numbers:
+        return None
+    across, down = numbers[0], next((j for j in tested if j != numbers[0]), None)
+    x, ticks = _bins(schema, across, states[:, across])
+    y, labels = (np.zeros_like(x), [""]) if down is None else _bands(schema, down, states[:, down])
+    shape = (len(labels), int(x.max()) + 1)
+    counts = np.bincount(y * shape[1] + x, minlength=shape[0] * shape[1])
+    means = (sums_by(y * shape[1] + x, mixes, len(counts)) / np.maximum(counts, 1)[:, None]).reshape(*shape, -1)
+    bands = [
+        Band(label, rows.tolist(), *(half.tolist() for half in np.split(mean, 2, axis=1)))
+        for label, rows, mean in zip(labels, counts.reshape(shape), means, strict=True)
+        if rows.any()
+    ]
+    names = [None if j is None else schema.columns[j].name for j in (across, down)]
+    return Map(str(names[0]), names[1], [(at / shape[1], text) for at, text in ticks], bands)
+
+
+def _bins(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[tuple[float, str]]]:
+    """Return each cell's bin, with empty cells last, and the ticks in units of bins."""
+    empty = np.isnan(cells)
+    values = np.unique(cells[~empty])
+    if len(values) <= _MOST_BINS:
+        edges, marks, shift = values, values, 0.5
+    else:
+        low, high = np.quantile(cells[~empty], [0.01, 0.99])
+        if high - low < np.ptp(values) / 5:  # Equal steps would squeeze nearly all rows into a few bins.
+            marks = np.quantile(values, np.linspace(0, 1, _BINS + 1), method="nearest")
+        elif schema.columns[column].kind == "integer":
+            stride = np.ceil((np.ptp(values) + 1) / _MOST_BINS)
+            marks = np.arange(values[0], values[-1] + stride + 1, stride)[: int(np.ptp(values) // stride) + 2]
+        else:
+            marks = np.linspace(values[0], values[-1], _BINS + 1)
+        edges, shift = marks[:-1], 0.0
+    bins = np.searchsorted(edges, cells, side="right") - 1
+    count = _TICKS if schema.columns[column].kind != "time" else 2
+    chosen = np.unique(np.linspace(0, len(marks) - 1, count).round().astype(int))
+    ticks = [(at + shift, wording.cell(schema, column, marks[at])) for at in chosen]
+    if empty.any():
+        bins[empty] = len(edges) + 1
+        ticks[-1] = (len(edges) + 2, "empty")
+    return bins, ticks
+
+
+def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]:
+    """Return each cell's band, and the bands' labels. Empty cells come last."""
+    empty = np.isnan(cells)
+    values, counts = np.unique(cells[~empty], return_counts=True)
+    if schema.columns[column].categories is not None or len(values) <= _MOST_BANDS:
+        kept = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_BANDS]])
+        bands = np.where(np.isin(cells, kept), np.searchsorted(kept, cells), len(kept))
+        labels = [*(wording.cell(schema, column, value) for value in kept), "others"]
+    else:
+        starts = np.unique(np.quantile(cells[~empty], np.arange(_BANDS) / _BANDS, method="nearest"))
+        starts = np.union1d(starts, values[1:2]) if len(starts) == 1 else starts
+        bands = np.searchsorted(starts, cells, side="right") - 1
+        lasts = values[np.append(np.searchsorted(values, starts[1:]), 0) - 1]
+        spans = zip(starts, lasts, strict=True)
+        labels = [" to ".join(dict.fromkeys(wording.cell(schema, column, end) for end in span)) for span in spans]
+    return np.where(empty, len(labels), bands), [*labels, "empty"]
