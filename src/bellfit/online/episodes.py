@@ -24,7 +24,7 @@ class Search:
     returns: Floats  # (episodes,)
     choices: Ints  # (episodes, steps) the member of each layer that was followed; for models, (episodes,)
     actions: Ints  # (steps, states) the policy that the run ends with
-    refuted: bool  # True if the data ruled out the whole class at some point, so that an assumption fails
+    refuted: bool  # True if the data ruled out the whole class at some point; False does not prove it right
 
 
 class Player:

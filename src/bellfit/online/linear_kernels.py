@@ -54,9 +54,22 @@ def measure(points: Floats, widths: Floats, inverses: Floats, point: int) -> Non
 
 @kernel
 def record(
-    points: Floats, widths: Floats, inverses: Floats, edges: Ints, sums: Floats, count: int, edge: int, reward: float
-) -> None:
-    """Add a transition. With z = G^-1 phi, G^-1 falls by z z' / (1 + phi . z), and each width to match."""
+    points: Floats,
+    widths: Floats,
+    inverses: Floats,
+    edges: Ints,
+    sums: Floats,
+    count: int,
+    edge: int,
+    reward: float,
+    probe: float,
+    moments: Floats,
+) -> tuple[float, float]:
+    """Add a transition. With z = G^-1 phi, G^-1 falls by z z' / (1 + phi . z), and each width to match.
+
+    `probe` is a further target, whose sums `moments` holds. Return the error of its prediction from the earlier rows,
+    and the weight 1 / (1 + phi . z) that such a prediction deserves.
+    """
     sums[edge, 0] += 1
     sums[edge, 1] += reward
     sums[edge, 2] += reward * reward
@@ -64,7 +77,10 @@ def record(
     features, inverse = points[edges[edge, 0], action if shared else 0], inverses[0 if shared else action]
     image = np.empty(len(features))
     _solve(inverse, features, image)
-    shrink = 1 / (1 + _dot(features, image))
+    shrink, moment = 1 / (1 + _dot(features, image)), moments[0 if shared else action]
+    error = probe - _dot(image, moment)
+    for index in range(len(features)):
+        moment[index] += probe * features[index]
     for row in range(len(image)):
         entry = image[row] * shrink
         if entry != 0:
@@ -73,6 +89,7 @@ def record(
     for point in range(count):
         for other in range(points.shape[1]):
             widths[point, other if shared else action] -= shrink * _dot(points[point, other], image) ** 2
+    return error, shrink
 
 
 @kernel

@@ -146,10 +146,19 @@ class Observations:
         chosen = np.array([choose(each.observation, each.step) for each in shown])
         states = self.encode([each.observation for each in shown], [each.step for each in shown])
         state, action = np.indices((len(shown), len(self.schema.actions))).reshape(2, -1)
-        rows, agrees = np.arange(len(shown)), (chosen[state] == action) * 1.0
-        nowhere = sparse.csr_array((len(state), len(shown)))
+        agrees = (chosen[state] == action) * 1.0
         sample = Sample(
-            self.schema, states, None, np.zeros(len(rows)), rows, state, action, np.ones(len(state)), agrees, nowhere
+            schema=self.schema,
+            states=states,
+            allowed=None,
+            starts=np.full(len(shown), 1 / len(shown)),
+            of_point=np.arange(len(shown)),
+            of_row=np.arange(len(state)),
+            state=state,
+            action=action,
+            count=np.ones(len(state)),
+            reward=agrees,
+            successors=sparse.csr_array((len(state), len(shown))),
         )
         fitter = Forest(trees=10, min_leaf=2).bind(sample, rng)
         fitter.adapt(agrees)

@@ -32,9 +32,11 @@ def _backup(
 ) -> None:
     """Fill `q` with the values of the pairs from `start` on."""
     left = len(values) - 1 - step
-    row = step if terms[BY_STEP] else len(stats) - 1
+    pooled, own = len(stats) - 1, min(step, len(stats) - 1)
     untried = terms[UNTRIED_SLOPE] * left + terms[UNTRIED_BASE]
     for pair in range(start, start + len(q)):
+        # A scout trusts what this very step has shown, so that it also finds its way where the step matters.
+        row = own if terms[BY_STEP] or (terms[SCOUTING] and stats[own, pair, MOVES] > 0) else pooled
         visits, moves = stats[row, pair, VISITS], stats[row, pair, MOVES]
         if (moves if left > 1 else visits) == 0:
             q[pair - start] = untried
@@ -50,7 +52,7 @@ def _backup(
                 edge = links[edge, 1]
             future, square = future / moves, square / moves
         if terms[SCOUTING]:
-            q[pair - start] = future + 1 / (1 + stats[min(step, len(stats) - 1), pair, VISITS]) ** 2
+            q[pair - start] = future + 1 / (1 + stats[own, pair, VISITS]) ** 2
             continue
         rarity = 1 / visits
         variance = max(square - future * future, 0.0) + stats[row, pair, SCATTER] * rarity

@@ -27,7 +27,7 @@ def run(*, seed: int = 0, size: int = 14) -> Finding:
             at_most("paid episodes of epsilon-greedy", measured=(runs[methods[-1]].returns > 0.5).sum(), predicted=0),
         ],
         f"Deep sea of size {size} with shuffled actions, default settings and one-hot features. A random episode "
-        f"is paid once in {2**size:,}. The defaults are far smaller than the theory's constants, and carry no guarantee.",
+        f"is paid once in {2**size:,}. The defaults are far below the theory's constants, and carry no guarantee.",
         lines(
             np.arange(1, episodes + 1),
             {name: np.cumsum(DeepSea.optimum - each.returns) for name, each in runs.items()},
