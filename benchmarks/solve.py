@@ -1,8 +1,8 @@
 """Time `FiniteMDP` and `solve` against QuantEcon's `DiscreteDP`, construction included, at an error of 1e-6.
 
 Install the peer as benchmarks/peers/solve.txt says, then run `python benchmarks/solve.py [WORD ...]` to time the models
-whose names hold one of the words. QuantEcon gets its best method and its best number of evaluation sweeps, on the
-layout that it is fastest with. Only bellfit checks the model.
+whose names hold one of the words. QuantEcon gets its best method and its best number of evaluation sweeps, in its
+form with one row a pair. Only bellfit checks the model.
 """
 
 import contextlib
@@ -129,7 +129,7 @@ def peer_runs(transitions, rewards, gamma, horizon, with_policy_iteration):
 
     if horizon:
         return {"backward induction": lambda: backward_induction(build(), horizon)[0][:-1]}
-    runs = {f"modified policy iteration, k = {k}": iterate("mpi", k) for k in (80, 20, 5, 320)}
+    runs = {f"modified policy iteration, k = {k}": iterate("mpi", k) for k in (320, 80, 40, 20, 10, 5)}
     return runs | ({"policy iteration": iterate("pi")} if with_policy_iteration else {})
 
 
@@ -142,7 +142,7 @@ def fastest(runs):
     signal.signal(signal.SIGALRM, cut_off)
     results = []
     for name, run in runs.items():
-        signal.setitimer(signal.ITIMER_REAL, 1 + 2 * min(results, key=itemgetter(0))[0] if results else 0)
+        signal.setitimer(signal.ITIMER_REAL, 1 + 1.1 * min(results, key=itemgetter(0))[0] if results else 0)
         with contextlib.suppress(TimeoutError):
             results.append((*timed(run), name))
     signal.setitimer(signal.ITIMER_REAL, 0)

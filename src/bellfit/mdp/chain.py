@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.kernels import in_threads, kernel
+from bellfit.base.kernels import kernel
 from bellfit.mdp.krylov import Krylov
-from bellfit.mdp.rows import JOB_ENTRIES, Rows, jobs
+from bellfit.mdp.rows import JOB_ENTRIES, Rows, extremes, jobs
 from bellfit.mdp.sweeps import gather, push
 
 # The series gives up once this many terms in a row have shrunk by less than this factor each.
@@ -42,7 +42,7 @@ class Chains:
     def by_series(self, policy: Ints, b: Floats, spread: float, shrink: float) -> tuple[Floats, bool]:
         """Sum b + gamma P b + ... until a term's spread is `shrink` times that of b, and the rest as a constant.
 
-        That takes few terms where the chain mixes fast, whatever the discount. Return whether it did.
+        That takes few terms where the chain mixes fast, whatever the discount. Return whether it did. This uses up b.
         """
         rows, gamma = self.rows, self.rows.gamma
         if rows.dense or len(rows.arrays[2]) < JOB_ENTRIES:
@@ -51,13 +51,9 @@ class Chains:
             chosen, arrays = np.arange(rows.states, dtype=np.uint32), self._gathered(policy)
         parts = jobs(rows.states, rows.states * (rows.states if rows.dense else rows.width))
         series, term, out, spreads = b.copy(), b, np.empty_like(b), [spread]
-
-        def job(part: tuple[int, int]) -> tuple[float, float]:
-            return push(chosen, *arrays, gamma, term, out, series, *part)
-
         while True:
-            lows, highs = zip(*in_threads(job, parts), strict=True)
-            term, out, low, high = out, term, min(lows), max(highs)
+            low, high = extremes(push, (chosen, *arrays, gamma, term, out, series), parts)
+            term, out = out, term
             spreads.append(high - low)
             done = spreads[-1] <= shrink * spread
             if done or (len(spreads) > SLOW_TERMS and spreads[-1] > SLOW_RATE**SLOW_TERMS * spreads[-1 - SLOW_TERMS]):

@@ -6,8 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellfit.base.arrays import Floats
-from bellfit.base.kernels import in_threads
-from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, jobs
+from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, extremes, jobs
 from bellfit.mdp.sweeps import BATCH, best_rows, improve
 
 
@@ -32,7 +31,7 @@ class Greedy:
         best_rows(rows.first, rows.rewards, self.policy)
         self._ceilings, self._drift, self._rounding = rows.rewards.copy(), 0.0, 0.0
         self._last: Floats = np.zeros(rows.states)  # The rewards are the q of these values.
-        room = min(BATCH * int((rows.first[1:] - rows.first[:-1]).max()), len(rows.rewards)) + 1
+        room = 1 + (len(rows.rewards) if rows.states <= BATCH else BATCH * int(np.diff(rows.first).max()))
         self._jobs = [
             (np.empty(room, np.uint32), np.empty(room, np.uint32), np.empty(room), *part)
             for part in jobs(rows.states, len(rows.arrays[2]))
@@ -48,9 +47,8 @@ class Greedy:
         self._drift += 8 * UNIT_ROUNDOFF * abs(self._drift)
         self._last, out = v, np.empty(rows.states) if out is None else out
         arguments = rows.first, rows.rewards, *rows.arrays, rows.gamma, v, self._ceilings, self._drift, self.policy, out
-        lows, highs, sizes = zip(*in_threads(lambda job: improve(*arguments, *job), self._jobs), strict=True)
-        low, high = min(lows), max(highs)
-        self._rounding = rows.rounding(max(sizes) + max(-low, high))
+        low, high, size = extremes(improve, arguments, self._jobs)
+        self._rounding = rows.rounding(size + max(-low, high))
         return Backup(out, low, high, self._rounding)
 
 

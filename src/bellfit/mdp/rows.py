@@ -3,14 +3,16 @@
 Indices are unsigned, which spares Numba a test for negative ones. A dense matrix has no `indices`.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.kernels import kernel, thread_count
+from bellfit.base.kernels import in_threads, kernel, thread_count
 from bellfit.mdp.stage import Matrix, Stage
 
 UNIT_ROUNDOFF = 2.0**-53
@@ -44,6 +46,14 @@ def jobs(count: int, entries: int) -> list[tuple[int, int]]:
         return [(0, count)]
     parts = max(min(thread_count(), entries // JOB_ENTRIES), entries // MAX_JOB_ENTRIES)
     return [(count * part // parts, count * (part + 1) // parts) for part in range(parts)]
+
+
+def extremes(loop: Callable[..., Any], arguments: tuple[Any, ...], parts: Sequence[tuple[Any, ...]]) -> Any:
+    """Run a kernel on each part. Return the least of its first results, and the largest of each of the others."""
+    if len(parts) == 1:
+        return loop(*arguments, *parts[0])
+    lows, *highs = zip(*in_threads(lambda part: loop(*arguments, *part), parts), strict=True)
+    return min(lows), *map(max, highs)
 
 
 @dataclass(frozen=True, eq=False)
