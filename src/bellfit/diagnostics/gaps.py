@@ -6,9 +6,8 @@ import numpy as np
 
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
-from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.diagnostics.lenses import Lens
+from bellfit.diagnostics.lenses import Lens, TableLens
 from bellfit.diagnostics.readings import Reading
 
 _SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
@@ -52,12 +51,24 @@ def arrivals(sample: Sample, weights: Floats, gamma: float) -> Floats:
 
 
 def find_gaps(
-    sample: Sample, support: Support, lens: Lens, probabilities: Floats, fitted: Reading, gamma: float, relevant: Bools
+    sample: Sample,
+    support: Support,
+    lens: Lens,
+    probabilities: Floats,
+    fitted: Reading,
+    gamma: float,
+    relevant: Bools,
+    tried: Bools | None = None,
 ) -> Gaps:
-    """Run the lens's averaging chain until it meets a gap. `probabilities` is (states, actions)."""
+    """Run the lens's averaging chain until it meets a gap. `probabilities` is (states, actions).
+
+    So is `tried`: what other episodes of the same log did. Where these lack that, it is by chance.
+    """
     place, known = support.places.locate(sample.states)
+    tabular = isinstance(lens, TableLens)
+    if isinstance(lens, TableLens):
+        known = known & ~lens.trapped(probabilities, gamma)
     counts = support.counts[place] * known[:, None]
-    tabular = isinstance(support.places, StateIndex)
     unlogged = np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)
     ruled_out = np.zeros(counts.shape, bool) if sample.allowed is None else ~sample.allowed
     empty = ((counts == 0) | ruled_out) & (probabilities > 0)
@@ -68,9 +79,12 @@ def find_gaps(
 
     visits = arrivals(sample, lens.occupancy(probabilities, gamma), gamma)
     flow, steps = visits[:, None] * probabilities, visits.sum()
-    sure = empty & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= _SURELY_AVOIDED))
+    excused = np.zeros_like(empty) if tried is None else tried & ~ruled_out
+    sure = empty & ~excused & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= _SURELY_AVOIDED))
     singles = flow[(counts > 0) & (counts <= (1 if tabular else 2))].sum()
-    by_chance = min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure].sum(), 1e-300))
+    by_chance = np.where(
+        excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), 1e-300))
+    )
     expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
     past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
     stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)

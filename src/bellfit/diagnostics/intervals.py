@@ -46,7 +46,7 @@ class Errors:
         surprise = max(float(np.abs(fitted.residuals).max()), float(np.ptp(log.reward)) / 2)
         surprise = surprise if surprise > 1e-9 * abs(fitted.estimate) else abs(fitted.estimate) or 1.0
         typical_weight = squares.sum() / (np.abs(weights).sum() or 1)
-        unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * surprise**2 / 4
+        unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * max(surprise, np.ptp(fitted.v)) ** 2 / 4
         return cls(
             estimate=fitted.estimate,
             influence=fitted.influence,
@@ -79,7 +79,9 @@ class Errors:
     @property
     def noise(self) -> float:
         """The half-width that sampling noise alone would give."""
-        return float(stdtrit(self.freedom, (1 + LEVEL) / 2)) * self.standard_error
+        # Only the part that rests on the episodes' own residuals is uncertain itself (Welch and Satterthwaite).
+        measured = max(1 - self.own_variance / (self.standard_error**2 or 1), 1e-3)
+        return float(stdtrit(self.freedom / measured**2, (1 + LEVEL) / 2)) * self.standard_error
 
     @property
     def half_width(self) -> float:

@@ -56,8 +56,13 @@ class TableLens:
             (sample.count / self._rows, (self._slot, cells)), (self._counts.size, len(cells))
         )
 
-    def _shares(self, probabilities: Floats, few_rows: int) -> sparse.csr_array:
-        """Return (states, cells): the policy, with its mass on holes moved to the state's logged actions."""
+    def _shares(self, probabilities: Floats, gamma: float) -> tuple[sparse.csr_array, Bools]:
+        """Return (states, cells): the policy, with its mass on holes moved to the state's logged actions.
+
+        Also return the states that were trapped, where the same is done.
+        """
+        few_rows = 3 if gamma < 1 else 50  # At discount 1 episodes are meant to end, so a loop takes more to believe.
+        freed = np.zeros(len(probabilities), bool)
         place, actions = self._place.copy(), self._sample.actions
         counts = self._counts[place]
         logged, mass = self._counts / self._counts.sum(axis=1, keepdims=True), probabilities.sum(axis=1, keepdims=True)
@@ -71,10 +76,14 @@ class TableLens:
             trapped = self._trapped(shares, few_rows)
             if not trapped.any():
                 break
+            freed |= trapped
             if attempt:  # Its other actions did not free it either, so the commonest state stands in.
                 place[trapped] = self._counts.sum(axis=1).argmax()
             chances[trapped] = mass[trapped] * logged[place[trapped]]
-        return shares
+        return shares, freed
+
+    def trapped(self, probabilities: Floats, gamma: float) -> Bools:
+        return self._shares(probabilities, gamma)[1]
 
     def _trapped(self, shares: sparse.csr_array, few_rows: int) -> Bools:
         """Return the states of loops that a few rows close by chance, and that would hold the policy for ever."""
@@ -87,8 +96,7 @@ class TableLens:
         return np.asarray(((staying > states - 1e-9) & (rows <= few_rows * states) & (states < len(loop) / 4))[loop])
 
     def view(self, probabilities: Floats, gamma: float) -> View:
-        # At discount 1 episodes are meant to end, so it takes more rows to believe in a loop.
-        shares = self._shares(probabilities, few_rows=3 if gamma < 1 else 50)
+        shares = self._shares(probabilities, gamma)[0]
         sample, gamma = self._sample, min(gamma, 1 - _LEAK)
         system = sparse.eye_array(len(sample.states)) - gamma * (shares @ sample.successors)
         v, visits = _solve_both_ways(system, shares @ sample.reward, sample.starts)

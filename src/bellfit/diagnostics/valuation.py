@@ -19,6 +19,7 @@ from bellfit.diagnostics.lenses import LocalLens, TableLens, View
 from bellfit.diagnostics.readings import Reading, reading
 from bellfit.diagnostics.replay import Replay, Replayed
 from bellfit.logs.log import Log
+from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
 
 _MOST_LONE_ROWS = 0.2  # A table is worth trying if fewer of the rows than this are alone in their state.
@@ -72,10 +73,15 @@ class Valuer:
 
     def value(self, policy: Any, probabilities: Floats) -> Valuation:
         """Score a policy, given its probabilities (points, actions)."""
-        table = None if self.index is None else self._by_table(probabilities, self.index)
+        tried = None
+        if isinstance(policy, Policy) and policy.support and policy.schema == self.log.schema:
+            own_log = np.isin(self.log.fingerprints, policy.held_out).all()
+            states = self.sample.states
+            tried = (policy.support(states) > 0) & policy.support.inside(states)[:, None] if own_log else None
+        table = None if self.index is None else self._by_table(probabilities, self.index, tried)
         if table and (self.sample.has_no_neighbours or self.sample.rows < 20 or table.gaps.share <= _FEW_STRAYS):
             return self._with_propensities(table, probabilities)
-        local = self._by_local_fits(probabilities)
+        local = self._by_local_fits(probabilities, tried)
         if table and self._misfit(local.reading) > _MISFIT:
             return self._with_propensities(table, probabilities)
         if self.replay is not None:
@@ -84,20 +90,22 @@ class Valuer:
             )
         return self._with_propensities(local, probabilities)
 
-    def _by_table(self, probabilities: Floats, index: StateIndex) -> Valuation:
+    def _by_table(self, probabilities: Floats, index: StateIndex, tried: Bools | None) -> Valuation:
         log, sample, at_states = self.log, self.sample, self.sample.state_means(probabilities)
         lens, support = TableLens(sample, index), Support.of(sample, index)
         fitted = reading(log, sample, lens.view(at_states, self.gamma), probabilities, self.gamma)
-        gaps = find_gaps(sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool))
+        gaps = find_gaps(
+            sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool), tried
+        )
         stable = is_stable(fitted, self.bounds)
         return Valuation("table", fitted, 0.0, gaps, support, stable, action_spread(sample, support, fitted))
 
-    def _by_local_fits(self, probabilities: Floats) -> Valuation:
+    def _by_local_fits(self, probabilities: Floats, tried: Bools | None) -> Valuation:
         sample, at_states = self.sample, self.sample.state_means(probabilities)
         relevant = relevant_columns(sample, self._rng, at_states, known=self.relevant)
         ladder = climb(self.log, sample, probabilities, relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng)
         top = ladder.finest
-        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant)
+        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant, tried)
         stable = is_stable(top.reading, self.bounds)
         return Valuation("local fits", top.reading, ladder.bias, gaps, self.regions, stable, ladder=ladder)
 

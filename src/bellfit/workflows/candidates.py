@@ -30,7 +30,7 @@ METHODS = ("auto", "table", "linear", "forest")
 
 _TOLERANCE = 1e-3
 _MOST_JUMPS = 8  # Later jumps change the policy in few states, between nearly equal actions.
-_MOST_CAUTION = 100.0
+_MOST_CAUTION = 60.0
 _MOST_TERMS = 300
 _MOST_WEIGHTS = 3000
 _MOST_PLAIN = 300
@@ -51,36 +51,37 @@ def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Ca
     if method not in METHODS:
         raise InputError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
     sample = valuer.sample
+    caution = _noise_over_signal(valuer)
+    least_rows = _least_rows(sample) if caution >= _LEAST_ROWS else 1
+    table = Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), least_rows=least_rows)
     if method == "table" or (method == "auto" and (sample.has_no_neighbours or (sample.rows < 100 and valuer.index))):
-        return [_table(valuer)]
+        return [table]
     found = []
     if method in ("auto", "linear"):
-        found += _linear(valuer, rng)
+        found += _linear(valuer, caution, rng)
     if method in ("auto", "forest"):
-        found += _forests(valuer)
-    return [*found, _table(valuer)] if method == "auto" and valuer.index else found
+        found += _forests(valuer, caution)
+    return [*found, table] if method == "auto" and valuer.index else found
 
 
 def _least_rows(sample: Sample) -> int:
     return _LEAST_ROWS if sample.rows >= 500 * sample.actions else 1
 
 
-def _table(valuer: Valuer) -> Candidate:
-    """Shrink as empirical Bayes would: by the noise of one row over the true spread of the actions."""
+def _noise_over_signal(valuer: Valuer) -> float:
+    """Return the caution of empirical Bayes: one row's noise over the actions' true spread. 0 unless states repeat."""
     log, sample, index = valuer.log, valuer.sample, valuer.index
-    caution = 0.0
-    if index is not None and sample.count.max() > 1:
-        support = Support.of(sample, index)
-        behaviour = support(sample.states) / support(sample.states).sum(axis=1, keepdims=True)
-        view = TableLens(sample, index).view(behaviour, valuer.gamma)
-        fitted = reading(log, sample, view, behaviour[sample.of_point], valuer.gamma)
-        noise = float(np.mean(fitted.residuals**2))
-        caution = min(_MOST_CAUTION, noise / (action_spread(sample, support, fitted) ** 2 or np.inf))
-    least_rows = _least_rows(sample) if caution >= _LEAST_ROWS else 1
-    return Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), least_rows=least_rows)
+    if index is None or sample.count.max() < 2:
+        return 0.0
+    support = Support.of(sample, index)
+    behaviour = support(sample.states) / support(sample.states).sum(axis=1, keepdims=True)
+    view = TableLens(sample, index).view(behaviour, valuer.gamma)
+    fitted = reading(log, sample, view, behaviour[sample.of_point], valuer.gamma)
+    noise = float(np.mean(fitted.residuals**2))
+    return min(_MOST_CAUTION, noise / (action_spread(sample, support, fitted) ** 2 or np.inf))
 
 
-def _linear(valuer: Valuer, rng: np.random.Generator) -> list[Candidate]:
+def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> list[Candidate]:
     sample, steps, least_rows = valuer.sample, valuer.bounds.steps, _least_rows(valuer.sample)
     rows_an_action, found = sample.rows / sample.actions, []
     names = _names(valuer)
@@ -96,17 +97,19 @@ def _linear(valuer: Valuer, rng: np.random.Generator) -> list[Candidate]:
     stretch = pilot(sample, rule, valuer.relevant, gamma=valuer.gamma, steps=steps, rng=rng).stretch
     fine = int(np.clip(2.2 * math.sqrt(rows_an_action), 6, max(6, min(400, _MOST_WEIGHTS / sample.actions))))
     for centres, smoothing, caution in ((fine // 3, 0.02, 1), (fine, 0.15, 2)):
-        radial = Linear(Radial(centres, smoothing=smoothing, relevance=stretch), caution=caution)
+        radial = Linear(
+            Radial(centres, smoothing=smoothing, relevance=stretch), caution=max(caution, least_caution / 2)
+        )
         found.append(Candidate("linear", f"radial, {centres} centres", radial, least_rows=least_rows))
     return found
 
 
-def _forests(valuer: Valuer) -> list[Candidate]:
+def _forests(valuer: Valuer, least_caution: float) -> list[Candidate]:
     sample, found = valuer.sample, []
     large = max(2, round(math.sqrt(sample.rows / sample.actions) / 2))
     # The coarser forest sees every column, in case one that matters was missed.
     for min_leaf, columns in ((large, None), (max(1, large // 4), _names(valuer))):
-        forest = Forest(trees=16, min_leaf=min_leaf, caution=min_leaf / 5, columns=columns)
+        forest = Forest(trees=16, min_leaf=min_leaf, caution=max(min_leaf, least_caution) / 5, columns=columns)
         found.append(Candidate("forest", f"forest, leaves of {min_leaf}", forest, least_rows=_least_rows(sample)))
     return found
 

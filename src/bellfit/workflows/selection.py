@@ -18,6 +18,7 @@ from bellfit.workflows.stacking import stack
 
 _VALIDATION_SHARE = 0.25
 _LEAST_GROUPS = 8
+_TELLING_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -81,9 +82,9 @@ def choose_policy(
 
 
 def _blended(fits: list[Fitted], shares: Floats) -> Policy:
-    """Keep to a table's own support only where the table leads. Other classes reach across states."""
+    """Where a table adds much, neighbouring states say little about each other, so keep to its own support."""
     is_table = [fit.candidate.method == "table" for fit in fits]
-    table_leads = shares @ is_table > 0.5
+    table_leads = shares @ is_table > _TELLING_WEIGHT
     guide = next(fit for fit, table in zip(fits, is_table, strict=True) if table == table_leads)
     function = fits[0].function if len(fits) == 1 else BlendFunction(tuple(fit.function for fit in fits), shares)
     return Policy(guide.schema, function, guide.support, guide.candidate.least_rows)
