@@ -71,6 +71,8 @@ from .simulators.finite import FiniteSimulator as FiniteSimulator
 from .simulators.function import FunctionSimulator as FunctionSimulator
 from .simulators.gym import GymSimulator as GymSimulator
 from .studies.frame.runner import reproduce as reproduce
+from .workflows.diagnose import Diagnosis as Diagnosis
+from .workflows.diagnose import diagnose as diagnose
 from .workflows.explore import explore as explore
 from .workflows.learning import evaluate as evaluate
 from .workflows.learning import learn as learn

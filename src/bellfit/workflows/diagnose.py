@@ -1,0 +1,150 @@
+"""The conditions of the theory, estimated from a log alone."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from bellfit.approx.embedding import Embedding
+from bellfit.approx.features import Polynomial
+from bellfit.approx.linear import Linear
+from bellfit.approx.sample import Sample
+from bellfit.base.files import PathLike, write_whole
+from bellfit.base.kernels import repeatable
+from bellfit.base.plain import plain, to_json
+from bellfit.base.progress import Progress, silent
+from bellfit.batch.relevance import relevant_columns
+from bellfit.diagnostics import findings
+from bellfit.diagnostics.action_coverage import LogCoverage, log_coverage
+from bellfit.diagnostics.amplification import Amplification, amplification
+from bellfit.diagnostics.backups import BackupTest, backup_test, dense
+from bellfit.diagnostics.halves import halves
+from bellfit.diagnostics.memory import MemoryTest, memory_test
+from bellfit.diagnostics.thin import Spot, thin_spots
+from bellfit.logs.log import Log
+from bellfit.policies.targets import target_probabilities
+from bellfit.workflows.holdout import hold_out
+from bellfit.workflows.learning import as_log, evaluate, learn
+from bellfit.workflows.result import Result, about
+
+FILES = ("diagnosis.json", "diagnosis.html")
+
+_LEAST_ROWS = 30
+_MOST_WEIGHTS = 1500  # features times actions
+_MOST_COORDINATES = 40  # Beyond this the default fit keeps to the columns that matter.
+_MOST_CELLS = 1e7  # rows times weights; a larger log is sampled
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    findings: list[findings.Finding]
+    coverage: LogCoverage
+    memory: MemoryTest | None  # None where the log does not allow the test
+    completeness: BackupTest | None
+    lstd: Amplification | None
+    more_data: list[Spot]
+    result: Result  # of `learn` or `evaluate`, for the policy that the last two are about
+
+    @property
+    def problems(self) -> list[str]:
+        """The names of the checks that found one."""
+        return [finding.name for finding in self.findings if finding.status == "problem"]
+
+    @property
+    def summary(self) -> str:
+        tested = sum(finding.status in ("ok", "problem") for finding in self.findings)
+        count = len(self.problems)
+        untested = sum(finding.status == "not tested" for finding in self.findings)
+        rest = f" The log does not allow the other{f' {untested}' if untested > 1 else ''}." if untested else ""
+        return f"{count or 'None'} of {tested} check{'s' * (tested > 1)} found a problem.{rest}"
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return what `diagnosis.json` holds."""
+        fields = ("summary", "problems", "findings", "coverage", "memory", "completeness", "lstd", "more_data")
+        result = self.result
+        policy = {name: getattr(result, name) for name in ("learned", "summary", "value", "verdict", "reasons")}
+        context = {"policy": policy, "gamma": result.gamma, "seed": result.seed, "log": about(result.log)}
+        return dict(plain({name: getattr(self, name) for name in fields} | context))
+
+    def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
+        """Write `diagnosis.json` and `diagnosis.html`, and return their paths."""
+        from bellfit.report.result import diagnosis_page
+
+        answer, paths = self.to_dict(), [Path(folder) / name for name in FILES]
+        contents = (to_json(answer) + "\n").encode(), diagnosis_page(answer | {"command": command})
+        write_whole(dict(zip(paths, contents, strict=True)))
+        return paths
+
+    def __repr__(self) -> str:
+        return "\n".join([self.summary, *(" ".join([one.question, *one.sentences]) for one in self.findings)])
+
+
+@repeatable()
+def diagnose(
+    log: Any,
+    policy: Any = None,
+    *,
+    target_action: str | None = None,
+    target_probs: str | None = None,
+    gamma: float | None = None,
+    features: Any = None,
+    seed: int = 0,
+    progress: Progress = silent,
+) -> Diagnosis:
+    """Check a log's coverage, whether its state is enough, and whether a linear class is complete and stable.
+
+    Name a policy as for `evaluate`; without one, this learns one. `features` is what `Linear` takes, and by default a
+    constant and the state columns.
+    """
+    log = as_log(log)
+    linear = None if features is None else Linear(features.features if isinstance(features, Linear) else features)
+    common: dict[str, Any] = {"gamma": gamma, "seed": seed, "progress": progress}
+    if policy is None and target_action is None and target_probs is None:
+        result = learn(log, **common)
+    else:
+        result = evaluate(log, policy, target_action=target_action, target_probs=target_probs, **common)
+    *_, columns_rng, memory_rng, linear_rng = np.random.default_rng(seed).spawn(6)  # The first three are `learn`'s.
+
+    progress("checking", 0, 3)
+    sample = Sample.of(log)
+    coverage, relevant = log_coverage(sample), relevant_columns(sample, columns_rng)
+    progress("checking", 1, 3)
+    memory = memory_test(log, relevant, halves(log, memory_rng)[1], memory_rng)
+    progress("checking", 2, 3)
+    fit = "a fit on the given features"
+    if linear is None:
+        narrow = len(Embedding.of(log.schema, sample.states).column) <= _MOST_COORDINATES
+        names = [name for name, matters in zip(log.state_columns, relevant, strict=True) if matters or narrow]
+        linear, fit = Linear(Polynomial(1, columns=names)), "a straight-line fit"
+    completeness, lstd = _linear_checks(log, sample, linear, result, linear_rng)
+    spots = [] if result.scored is None else thin_spots(result.scored, result.appraisal)
+    found = [
+        findings.on_coverage(coverage),
+        findings.on_memory(memory),
+        findings.on_completeness(completeness, fit),
+        findings.on_amplification(lstd, fit),
+        findings.on_more_data(result.appraisal, spots),
+    ]
+    return Diagnosis(found, coverage, memory, completeness, lstd, spots, result)
+
+
+def _linear_checks(
+    log: Log, sample: Sample, linear: Linear, result: Result, rng: np.random.Generator
+) -> tuple[BackupTest | None, Amplification | None]:
+    feature_map = linear.feature_map(sample, rng)
+    weights = feature_map(sample.states[:1]).shape[1] * sample.actions
+    if weights > _MOST_WEIGHTS:
+        return None, None
+    if (share := _MOST_CELLS / (weights * log.transitions)) < 1 and (kept := hold_out(log, share, rng))[
+        log.episode
+    ].any():
+        log = log.select(kept)
+        sample = Sample.of(log)
+    unit, held = halves(log, rng)
+    completeness = backup_test(log, sample, linear, result.gamma, unit, held, rng)
+    features = dense(feature_map(sample.states))
+    if log.transitions < max(_LEAST_ROWS, 2 * weights) or not features[sample.state].any():
+        return completeness, None
+    probabilities = sample.state_means(target_probabilities(log, result.policy).probabilities)
+    return completeness, amplification(log, sample, features, probabilities, result.gamma, unit)
