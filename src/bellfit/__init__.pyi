@@ -3,6 +3,7 @@ from .approx.features import Polynomial as Polynomial
 from .approx.finite import Finite as Finite
 from .approx.forest import Forest as Forest
 from .approx.linear import Linear as Linear
+from .approx.network import Network as Network
 from .approx.radial import Radial as Radial
 from .approx.regressor import Regressor as Regressor
 from .approx.table import Table as Table

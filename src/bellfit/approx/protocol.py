@@ -1,11 +1,13 @@
 """What the Bellman loop asks of a function class."""
 
+from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
 
 import numpy as np
 
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
+from bellfit.base.progress import Progress
 
 
 class QFunction(Protocol):
@@ -34,8 +36,33 @@ class Adaptive(Protocol):
     def adapt(self, targets: Floats) -> None: ...
 
 
+@dataclass(frozen=True, eq=False)
+class BellmanProblem:
+    """What the loop would iterate, for a fitter that makes its backups a batch at a time."""
+
+    choices: Floats  # (states, actions) the policy's probabilities, or if `greedy` 1 where an action is eligible
+    greedy: bool
+    gamma: float
+    steps: float  # the effective horizon
+    logged_steps: float  # the same, where episodes end as often as in the log
+    limits: tuple[float, float]  # No state's value lies outside these.
+    backups: int | None  # exactly so many from v = 0, or as many as the fitter likes
+
+
+@runtime_checkable
+class Descending(Protocol):
+    """A fitter that takes gradient steps. It needs the next states themselves, since a gradient may pass through them."""
+
+    linear: bool
+
+    def descend(self, problem: BellmanProblem, progress: Progress) -> int:
+        """Train, and return the number of backups made."""
+
+    def function(self) -> QFunction: ...
+
+
 @runtime_checkable
 class FunctionClass(Protocol):
     """Settings only. `bind` leaves them as they were."""
 
-    def bind(self, sample: Sample, rng: np.random.Generator) -> Fitter: ...
+    def bind(self, sample: Sample, rng: np.random.Generator) -> Fitter | Descending: ...

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.protocol import Adaptive, Fitter, FunctionClass
+from bellfit.approx.protocol import Adaptive, Descending, Fitter, FunctionClass
 from bellfit.approx.regressor import Regressor
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
@@ -106,11 +106,16 @@ def evaluated_probabilities(log: Log, sample: Sample, support: Support, policy: 
     return probabilities
 
 
-def support_of(sample: Sample, fitter: Fitter | None = None) -> Support:
+def support_of(sample: Sample, fitter: Fitter | Descending | None = None) -> Support:
     """Count by state for a table, and where the state is one category, which has no neighbours; else by region."""
     if isinstance(fitter, TableFitter):
         return Support.of(sample, fitter.index)
     return Support.of(sample, StateIndex.of(sample) if sample.has_no_neighbours else None)
+
+
+def value_limits(bounds: Attainable) -> tuple[float, float]:
+    """Return the range that no state's value can leave."""
+    return (bounds.low, bounds.high) if bounds.certain else (-np.inf, np.inf)
 
 
 def check_attainable(value: float, bounds: Attainable) -> None:
@@ -146,7 +151,7 @@ def _fit(
         exact = fitter.linear and not isinstance(fitter, Adaptive) and iterations is None
         tol = _TOLERANCE if exact else _ROUGH_TOLERANCE
     check_number("tol", tol, least=0)
-    if iterations is None and not fitter.linear and log.horizon:
+    if iterations is None and not fitter.linear and not isinstance(fitter, Descending) and log.horizon:
         iterations = log.horizon
     support = support_of(sample, fitter)
     outcome = bellman_loop(
@@ -157,6 +162,7 @@ def _fit(
         steps=bounds.steps,
         iterations=iterations,
         tol=tol,
+        limits=value_limits(bounds),
         progress=progress,
     )
     start_value = float(sample.starts @ outcome.v)

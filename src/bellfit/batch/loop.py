@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.approx.protocol import Adaptive, Fitter
+from bellfit.approx.protocol import Adaptive, BellmanProblem, Descending, Fitter
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Bools, Floats
 from bellfit.base.errors import ConvergenceError
@@ -24,6 +24,7 @@ _MOST_REFITS = 200  # for a fitter that is not linear, where each iteration is a
 _WORK = 2e7  # cells visited by plain iterations where jumps fail
 _KRYLOV_WORK = 4e6  # numbers kept in a Krylov basis, beyond its least size
 _BLOWN_UP = 1e3  # times the attainable range
+_DESCENT_TOLERANCE = 0.05  # Gradient steps are noisy, so only a drift of this share of the values is a shortfall.
 
 
 @kernel
@@ -38,9 +39,17 @@ def _greedy_probabilities(q: Floats, eligible: Bools) -> Floats:
     return probabilities
 
 
+@dataclass(frozen=True, eq=False)
+class _Greedy:
+    eligible: Bools
+
+    def __call__(self, q: Floats) -> Floats:
+        return _greedy_probabilities(np.ascontiguousarray(q, float), self.eligible)
+
+
 def maximising(eligible: Bools) -> Rule:
     """Return the rule that takes the best eligible action."""
-    return lambda q: _greedy_probabilities(np.ascontiguousarray(q, float), eligible)
+    return _Greedy(eligible)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +63,7 @@ class Outcome:
 
 def bellman_loop(
     sample: Sample,
-    fitter: Fitter,
+    fitter: Fitter | Descending,
     rule: Rule,
     *,
     gamma: float,
@@ -63,6 +72,7 @@ def bellman_loop(
     tol: float = 1e-9,
     most_jumps: int = _MOST_JUMPS,
     most_plain: int = 100_000,
+    limits: tuple[float, float] = (-math.inf, math.inf),
     progress: Progress = silent,
 ) -> Outcome:
     """Iterate from v = 0: exactly `iterations` times, or else until steps * residual <= tol * max |v|.
@@ -70,7 +80,11 @@ def bellman_loop(
     `steps` is the effective horizon. With no count given and a linear fitter, the loop jumps: it holds the rule's
     probabilities fixed and solves for their fixed point by GMRES. That is policy iteration, and its cost follows the
     chain's mixing time and not 1 / (1 - gamma).
+
+    A descending fitter makes the backups itself, and keeps the next states' values within `limits`.
     """
+    if isinstance(fitter, Descending):
+        return _descend(sample, fitter, rule, gamma, steps, limits, iterations, progress)
     adaptive = fitter if isinstance(fitter, Adaptive) else None
     jumping = iterations is None and fitter.linear and gamma > 0
     warm_up = min(_WARM_UP, math.ceil(3 * steps)) if adaptive else 1
@@ -106,6 +120,30 @@ def bellman_loop(
             else:
                 v, jumps = v - change + correction, jumps + 1
     return Outcome(q, v, iteration + 1 + extra_fits, residual, converged)
+
+
+def _descend(
+    sample: Sample,
+    fitter: Descending,
+    rule: Rule,
+    gamma: float,
+    steps: float,
+    limits: tuple[float, float],
+    backups: int | None,
+    progress: Progress,
+) -> Outcome:
+    """Train, and judge the result by its mean Bellman residual: how far one more exact backup would move it."""
+    greedy = isinstance(rule, _Greedy)
+    choices = rule.eligible * 1.0 if isinstance(rule, _Greedy) else rule(np.zeros((len(sample.states), sample.actions)))
+    going_on = float(sample.count @ sample.successors.sum(axis=1)) / sample.rows
+    logged_steps = 1 / max(1 - gamma * going_on, 1 / steps)
+    limits = (min(limits[0], 0), max(limits[1], 0)) if backups else limits
+    made = fitter.descend(BellmanProblem(choices, greedy, gamma, steps, logged_steps, limits, backups), progress)
+    q = fitter.function()(sample.states)
+    v = np.einsum("sa,sa->s", rule(q), q)
+    errors = sample.targets(v.clip(*limits), gamma) - q[sample.state, sample.action]
+    residual = abs(float(np.average(errors, weights=sample.count)))
+    return Outcome(q, v, made, residual, residual * logged_steps <= _DESCENT_TOLERANCE * np.abs(v).max())
 
 
 def _jump(

@@ -24,6 +24,7 @@ _PARTS = {
     "axes": "bellfit.approx.forest:Axes",
     "tree": "bellfit.approx.forest:Tree",
     "forest": "bellfit.approx.forest:ForestFunction",
+    "network": "bellfit.approx.network:NetworkFunction",
     "linear": "bellfit.approx.linear:LinearFunction",
     "polynomial": "bellfit.approx.features:PolynomialMap",
     "fourier": "bellfit.approx.features:FourierMap",
@@ -49,7 +50,7 @@ def policy_bytes(policy: Policy) -> bytes:
         if name is None:
             raise InputError(
                 "This policy runs your own code (a feature function or a scikit-learn regressor), and a policy file "
-                "holds none. To save a policy, fit it with Table, Forest, or Linear on built-in features."
+                "holds none. To save a policy, fit it with Table, Forest, Network, or Linear on built-in features."
             )
         fields = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
         return {"part": name, "fields": {key: described(value, f"{path}.{key}") for key, value in fields.items()}}
