@@ -28,6 +28,9 @@ from .batch.minimax import minimax as minimax
 from .batch.profiles import learn_from_profiles as learn_from_profiles
 from .batch.profiles import mask_states as mask_states
 from .diagnostics.intervals import Interval as Interval
+from .logs.arrays import read_arrays as read_arrays
+from .logs.minari import read_minari as read_minari
+from .logs.minari import write_minari as write_minari
 from .logs.read import read_log as read_log
 from .mdp.evaluation import evaluate_policy as evaluate_policy
 from .mdp.evaluation import occupancy as occupancy
@@ -64,6 +67,7 @@ from .planning.propagation import propagate_constraints as propagate_constraints
 from .planning.tensorplan import tensorplan as tensorplan
 from .planning.tensorplan_q import tensorplan_q as tensorplan_q
 from .policies.file import load_policy as load_policy
+from .policies.foreign import array_policy as array_policy
 from .policies.policy import Policy as Policy
 from .policies.targets import TargetAction as TargetAction
 from .policies.targets import TargetProbs as TargetProbs

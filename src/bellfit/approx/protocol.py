@@ -51,7 +51,7 @@ class BellmanProblem:
 
 @runtime_checkable
 class Descending(Protocol):
-    """A fitter that takes gradient steps. It needs the next states themselves, since a gradient may pass through them."""
+    """A fitter that takes gradient steps. It needs the next states themselves, as a gradient may pass through them."""
 
     linear: bool
 

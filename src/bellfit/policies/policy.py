@@ -1,6 +1,7 @@
 """A policy that acts on raw rows."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ import numpy as np
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike, write_whole
 from bellfit.base.tables import read_table
 from bellfit.logs.schema import Label, Schema
+from bellfit.policies.observing import Observer
 
 _TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.
 
@@ -54,6 +57,22 @@ class Policy:
     def act(self, rows: Any) -> list[Label]:
         """Return one action label a row."""
         return self.labels(self.choose(*self.encode(rows)))
+
+    def act_on(self, observation: Any, step: int | None = None, allowed: Any = None) -> Label:
+        """Return the action for one observation, quickly enough for a control loop.
+
+        `observation` is what a Gymnasium environment gives, a dict by state column, or the columns' values in order.
+        With a horizon, `step` counts from 0. `allowed` has one flag for each of `actions`.
+        """
+        if allowed is not None:
+            allowed = np.asarray(allowed).reshape(1, -1) != 0
+            if allowed.size != len(self.schema.actions) or not allowed.any():
+                raise InputError(f"allowed needs one flag for each of {self.actions}, and at least one that is true.")
+        return self.schema.actions[self.choose(self._observer(observation, step), allowed)[0]]
+
+    @cached_property
+    def _observer(self) -> Observer:
+        return Observer(self.schema)
 
     def probabilities(self, rows: Any) -> Floats:
         """Return (rows, actions), in the order of `actions`: 1 for the action taken, and 0 for the others."""
