@@ -1,5 +1,6 @@
 """The function classes and settings that `learn` tries, sized to the log."""
 
+import importlib.util
 import math
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +11,7 @@ from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
+from bellfit.approx.network import Network
 from bellfit.approx.protocol import FunctionClass, QFunction
 from bellfit.approx.radial import Radial
 from bellfit.approx.sample import Sample
@@ -17,7 +19,7 @@ from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import Table
 from bellfit.base.errors import ConvergenceError, InputError
 from bellfit.batch.attainable import attainable
-from bellfit.batch.bellman import check_attainable, support_of
+from bellfit.batch.bellman import check_attainable, support_of, value_limits
 from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.lenses import TableLens
@@ -25,8 +27,7 @@ from bellfit.diagnostics.readings import reading
 from bellfit.diagnostics.valuation import Valuer, action_spread
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema
-
-METHODS = ("auto", "table", "linear", "forest")
+from bellfit.workflows.methods import METHODS
 
 _TOLERANCE = 1e-3
 _MOST_JUMPS = 8  # Later jumps change the policy in few states, between nearly equal actions.
@@ -34,6 +35,8 @@ _MOST_CAUTION = 60.0
 _MOST_TERMS = 300
 _MOST_WEIGHTS = 3000
 _MOST_PLAIN = 300
+_WIDE, _NETWORK_ROWS = 30, 1000  # From so many state columns and rows on, `auto` tries a network.
+_AUTO_STEPS = 6000
 _LEAST_ROWS = 3  # for an action to count as supported, in a log that is large and noisy
 
 
@@ -61,6 +64,8 @@ def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Ca
         found += _linear(valuer, caution, rng)
     if method in ("auto", "forest"):
         found += _forests(valuer, caution)
+    if method == "network" or (method == "auto" and _suits_a_network(sample)):
+        found += _networks(valuer, None if method == "network" else _AUTO_STEPS)
     return [*found, table] if method == "auto" and valuer.index else found
 
 
@@ -114,6 +119,21 @@ def _forests(valuer: Valuer, least_caution: float) -> list[Candidate]:
     return found
 
 
+def _suits_a_network(sample: Sample) -> bool:
+    is_wide = len(sample.schema.columns) >= _WIDE and sample.rows >= _NETWORK_ROWS
+    return is_wide and all(map(importlib.util.find_spec, ("jax", "optax")))
+
+
+def _networks(valuer: Valuer, steps: int | None) -> list[Candidate]:
+    """Noise calls for a strong prior. Where there is none, the danger is extrapolation, which the penalty curbs."""
+    if valuer.replay is None:
+        networks = {f"decay {decay}": Network(steps=steps, decay=decay) for decay in (12, 4)}
+    else:
+        networks = {f"conservative {weight}": Network(steps=steps, conservative=weight) for weight in (1, 0.3, 0.1)}
+    least_rows = _least_rows(valuer.sample)
+    return [Candidate("network", f"network, {name}", one, least_rows=least_rows) for name, one in networks.items()]
+
+
 def _names(valuer: Valuer) -> tuple[str, ...]:
     return tuple(name for name, matters in zip(valuer.log.state_columns, valuer.relevant, strict=True) if matters)
 
@@ -154,6 +174,7 @@ class Fitting:
                 tol=_TOLERANCE * (1e-4 if is_table else 1),
                 most_jumps=_MOST_JUMPS * (5 if is_table else 1),
                 most_plain=_MOST_PLAIN,
+                limits=value_limits(self._bounds),
             )
             check_attainable(float(sample.starts @ outcome.v), self._bounds)
         except ConvergenceError:
