@@ -15,7 +15,6 @@ _MOST_RULES = 10
 _MOST_COLOURS = 6
 _MOST_SWAPS = 4
 _BINS, _MOST_BINS, _BANDS, _MOST_BANDS = 32, 40, 4, 6
-_TICKS = 5
 
 
 @dataclass(frozen=True)
@@ -147,6 +146,14 @@ def _map(schema: Schema, states: Floats, mixes: Floats, tested: list[int]) -> Ma
     return Map(str(names[0]), names[1], [(at / shape[1], text) for at, text in ticks], bands)
 
 
+def _mark(schema: Schema, column: int, value: float, marks: Floats) -> str:
+    """Write a value with the digits that tell it from its neighbours among the marks."""
+    steps = np.diff(np.unique(marks))
+    if schema.columns[column].kind == "number" and len(steps):
+        value = round(float(value), -int(np.floor(np.log10(np.median(steps) / 2)))) + 0.0
+    return wording.cell(schema, column, value)
+
+
 def _bins(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[tuple[float, str]]]:
     """Return each cell's bin, with empty cells last, and the ticks in units of bins."""
     empty = np.isnan(cells)
@@ -164,9 +171,10 @@ def _bins(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[tuple[
             marks = np.linspace(values[0], values[-1], _BINS + 1)
         edges, shift = marks[:-1], 0.0
     bins = np.searchsorted(edges, cells, side="right") - 1
-    count = _TICKS if schema.columns[column].kind != "time" else 2
+    widest = max(len(_mark(schema, column, end, marks)) for end in marks[[0, -1]])
+    count = 5 if widest <= 4 else 3 if widest <= 8 else 2
     chosen = np.unique(np.linspace(0, len(marks) - 1, count).round().astype(int))
-    ticks = [(at + shift, wording.cell(schema, column, marks[at])) for at in chosen]
+    ticks = [(at + shift, _mark(schema, column, marks[at], marks)) for at in chosen]
     if empty.any():
         bins[empty] = len(edges) + 1
         ticks[-1] = (len(edges) + 2, "empty")
@@ -187,5 +195,8 @@ def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]
         bands = np.searchsorted(starts, cells, side="right") - 1
         lasts = values[np.append(np.searchsorted(values, starts[1:]), 0) - 1]
         spans = zip(starts, lasts, strict=True)
-        labels = [" to ".join(dict.fromkeys(wording.cell(schema, column, end) for end in span)) for span in spans]
+        labels = [
+            " to ".join(dict.fromkeys(_mark(schema, column, end, np.append(starts, values[-1])) for end in span))
+            for span in spans
+        ]
     return np.where(empty, len(labels), bands), [*labels, "empty"]

@@ -1,4 +1,4 @@
-"""Where the log is thin for a policy: the choices on which its value leans far more than the log does."""
+"""Where the log is thin for a policy: the choices that add most to its value's doubt, for their rows."""
 
 from dataclasses import dataclass
 
