@@ -73,6 +73,8 @@ def automatic(greedy: Greedy, v: Floats, spread: float, progress: Progress) -> B
         nearly_there = count > 0 and wanted > width * ROUGH_SHRINK**3
         shrink = wanted / (width or 1) / 2 if nearly_there else ROUGH_SHRINK
         step, fast = chains.by_series(greedy.policy, backup.v - v, width, shrink)
+        if not fast and chains.band(greedy.policy):
+            step = chains.solve(greedy.policy, backup.v - v, EXACT_SHRINK)
         v = v + step
         progress("improving the policy", count, count + 1)
         if not fast:
