@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 
 PEER = Path(__file__).parents[1] / ".peers/bandits/bin/python"
-PULLS, ARMS, RUNS = 10_000, 100, 30
+PULLS, ARMS, RUNS = 10_000, 100, 100
 LEARNERS = ("greedy", "moss", "ucb")
 
 

@@ -15,8 +15,8 @@ import numpy as np
 
 PEER = Path(__file__).parents[1] / ".peers/online/bin/python"
 EPISODES, SEEDS = 200, (0, 1)
-# The peer's bonus and ridge of least regret, from a grid on each problem. It is also told the largest return.
-PEER_SETTINGS = {"deep sea": (0.01, 0.1), "linear MDP": (0.1, 0.1)}
+# The peer's bonus and ridge of least regret, of 11 tried on each problem. It is also told the largest return.
+PEER_SETTINGS = {"deep sea": (0.03, 1.0), "linear MDP": (0.3, 3.0)}
 
 
 class World(gymnasium.Env):

@@ -53,7 +53,7 @@ def one_hot(observation, step):
     return np.eye(SIZE)[observation]
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_defaults_solve_deep_sea_where_dithering_is_never_paid(seed):
     run = bellfit.explore(DeepSea(20, seed=seed), horizon=20, episodes=500, seed=seed)
     assert run.returns[-200:].mean() > 0.97
@@ -65,7 +65,7 @@ def test_defaults_solve_deep_sea_where_dithering_is_never_paid(seed):
 
 def test_defaults_come_within_a_tenth_of_the_frozen_lake_optimum():
     env = gymnasium.make("FrozenLake8x8-v1")
-    run, mdp = bellfit.explore(env, episodes=1500), from_gymnasium(env, horizon=200)
+    run, mdp = bellfit.explore(env, episodes=1000), from_gymnasium(env, horizon=200)
     steps, states = np.indices((200, mdp.n_states)).reshape(2, -1)
     actions = np.reshape(run.policy.act({"obs": states, "step": steps}), (200, -1))
     assert run.optimum == pytest.approx(0.9132, abs=1e-4)

@@ -1,4 +1,4 @@
-"""The learners' rules, compiled. Simulations and real experiments run the same `choose` and `record`.
+"""The learners' rules. A real experiment calls `choose` and `record` as they are, and `play` compiles them in.
 
 A learner's memory is three arrays: `arms` (a row an arm), `counters`, and `tree`, a tournament in which each node holds
 the arm of highest index below it. A pull then costs the logarithm of the number of arms.
@@ -7,6 +7,7 @@ the arm of highest index below it. A pull then costs the logarithm of the number
 import math
 
 import numpy as np
+from numba.extending import register_jitable
 
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.kernels import kernel
@@ -23,7 +24,7 @@ ASKED, DRAWN, CURRENT, OWED = range(4)
 HORIZON, ARMS, SHAPE = range(3)
 
 
-@kernel
+@register_jitable(inline="always")
 def choose(rule: int, settings: Floats, arms: Floats, tree: Ints, counters: Ints) -> int:
     """Return the arm to pull. Arms are numbered in the order of their first pull."""
     counters[ASKED] += 1
@@ -61,7 +62,7 @@ def choose(rule: int, settings: Floats, arms: Floats, tree: Ints, counters: Ints
     return arm
 
 
-@kernel
+@register_jitable(inline="always")
 def record(rule: int, settings: Floats, arms: Floats, tree: Ints, arm: int, reward: float, coin: float) -> None:
     """Take in a reward from 0 to 1. Rules that count failures see a success if it is above the uniform `coin`."""
     arms[arm, PULLS] += 1

@@ -25,7 +25,7 @@ from bellfit.simulators.collect import Decision
 from bellfit.simulators.protocols import Outcome
 
 MAX_BYTES = 4 << 30
-_NOTHING = np.zeros(0)
+_NOTHING: Floats = np.zeros(0)
 
 
 @dataclass(frozen=True, kw_only=True)

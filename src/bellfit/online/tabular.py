@@ -111,7 +111,7 @@ class TableLearner:
         self._first, self._links = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)
         self._extremes, self._values = np.zeros((0, 2)), np.zeros((task.horizon + 1, 0))
         self._best = np.zeros((task.horizon, 0), np.int32)
-        self._terms = np.zeros(8)
+        self._terms: Floats = np.zeros(8)
         self._state, self._longest, self._cut_short = 0, 0, False
         self._credit = self._planned_edges = self._planned_episode = 0
         self._grow(8, 8)

@@ -16,7 +16,7 @@ SOURCE = "Proposal, Section 7"
 def _shares(source: Source, pulls: int, seed: int) -> tuple[float, float, float]:
     """Return, for each pull, an upper bound on MOSS's relaxed regret, the instance's term and the sublinear term."""
     arms = round(pulls ** (1 / 3))
-    total = simulate_runs(source, "moss", [0, pulls], 60, arms, seed=seed)[:, 0].mean()
+    total = simulate_runs(source, "moss", [0, pulls], 40, arms, seed=seed)[:, 0].mean()
     adversary = adversary_value(source, pulls).high if source.noiseless else source.expected_best(pulls).sum()
     draws, search = moss_bound(source, pulls, arms)
     return (adversary - total) / pulls, draws / pulls, search / pulls

@@ -22,7 +22,7 @@ def run(*, seed: int = 0, revealing: bool = True) -> Finding:
         worlds = [replace(family, mdp=model) for model in family.models]
         valued = [golf(each.mdp, each.functions, episodes=2**length, beta=0.5, seed=seed) for each in worlds]
         modelled = [eliminate_models(each.mdp, each.models, evaluations=1, samples=1, seed=seed) for each in worlds]
-        by_values.append(np.mean([each.returns.argmax() + 1 for each in valued]))
+        by_values.append(float(np.mean([each.returns.argmax() + 1 for each in valued])))
         by_models.append(max(len(each.returns) for each in modelled))
     return Finding(
         [

@@ -126,11 +126,12 @@ def revealing_word(length: int = 4, *, seed: int = 0) -> Problem:
 
 
 def incomplete_class() -> Problem:
-    """Two steps in one of two states that never change. The class is Q* and a rival, whose backup it lacks.
+    """A coin picks one of two states, which stays for two steps. The class is Q* and a rival, whose backup it lacks.
 
-    On the rival's own data its constant first layer has a smaller squared error than Q*'s, so GOLF never drops it.
+    On the rival's own data its constant middle layer has a smaller squared error than Q*'s, so GOLF never drops it.
     """
-    rewards = np.array([np.zeros((2, 2)), [[0.1, 0.7], [0.1, 0.1]]])
-    mdp = FiniteMDP(np.tile(np.eye(2)[:, None], (2, 1, 2, 1)), rewards, horizon=2)
-    rival = [np.full((2, 2), 0.45), [[0.1, 0], [0.1, 0.1]]]
-    return Problem(mdp, ValueClass.listed([solve(mdp).q, rival]), (np.ones((1, 2, 2)),) * 2)
+    staying = np.tile(np.eye(2)[:, None], (1, 2, 1))
+    rewards = np.array([np.zeros((2, 2)), np.zeros((2, 2)), [[0.1, 0.7], [0.1, 0.1]]])
+    mdp = FiniteMDP(np.array([np.full((2, 2, 2), 0.5), staying, staying]), rewards, horizon=3, start=0)
+    rival = [np.full((2, 2), 0.45), np.full((2, 2), 0.45), [[0.1, 0], [0.1, 0.1]]]
+    return Problem(mdp, ValueClass.listed(np.array([solve(mdp).q, rival])), (np.ones((1, 2, 2)),) * 3)
