@@ -55,11 +55,10 @@ def appraise(log: Log, policy: Any, gamma: float, rng: np.random.Generator, prog
     verdict, reasons = judge(valuation, errors, log, bounds, target.unlogged)
 
     fitted = valuation.reading
-    estimates = [
-        Estimate(
-            "marginalised weights", float(fitted.weights @ log.reward), errors.standard_error, fitted.effective_rows
-        )
-    ]
+    estimates = []
+    if valuation.method != "doubly robust":  # whose weights come from the propensities
+        weighted = float(fitted.weights @ log.reward)
+        estimates.append(Estimate("marginalised weights", weighted, errors.standard_error, fitted.effective_rows))
     doubts = []
     if mismatch > logged_errors.noise / 4 and valuation.method not in ("replay", "doubly robust"):
         errors = replace(errors, bias=errors.bias + mismatch)
@@ -69,7 +68,7 @@ def appraise(log: Log, policy: Any, gamma: float, rng: np.random.Generator, prog
         )
     if log.propensity is not None and log.has_starts:
         estimates[:0] = importance_estimates(log, target.probabilities, gamma, fitted.q[valuer.sample.of_point])
-        robust = estimates[-2]
+        robust = estimates[2]
         apart, noise = abs(robust.estimate - errors.estimate), np.hypot(robust.standard_error, errors.half_width / 2)
         if robust.effective_rows >= _ENOUGH_WEIGHTED_EPISODES and apart > _DISAGREEMENT * noise:
             errors = replace(errors, bias=max(errors.bias, apart + 2 * robust.standard_error))

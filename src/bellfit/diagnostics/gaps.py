@@ -45,6 +45,14 @@ class Gaps:
     edge: Edge | None = None
 
 
+def filled(probabilities: Floats) -> Floats:
+    """Let the logged actions stand in for what a policy gives to actions that the log lacks."""
+    mass = probabilities.sum(axis=1, keepdims=True)
+    if mass.min() > 1 - 1e-9:
+        return probabilities
+    return np.divide(probabilities, mass, out=np.full_like(probabilities, 1 / probabilities.shape[1]), where=mass > 0)
+
+
 def arrivals(sample: Sample, weights: Floats, gamma: float) -> Floats:
     """Return the discounted visits to each state that follow from the cells' weights."""
     return np.asarray(sample.starts + gamma * (sample.successors.T @ (weights * sample.count)))
@@ -70,6 +78,7 @@ def find_gaps(
         known = known & ~lens.trapped(probabilities, gamma)
     counts = support.counts[place] * known[:, None]
     unlogged = np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)
+    probabilities = filled(probabilities)
     ruled_out = np.zeros(counts.shape, bool) if sample.allowed is None else ~sample.allowed
     empty = ((counts == 0) | ruled_out) & (probabilities > 0)
     ranges = _Ranges(sample, np.flatnonzero(relevant & (not tabular)))
@@ -85,20 +94,24 @@ def find_gaps(
     by_chance = np.where(
         excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), 1e-300))
     )
+    # Any log stops in a few states that it has not seen before.
+    stopped_by_chance = 2 * _EDGE_ALLOWANCE * steps / sample.rows / max(flow[~known].sum(), 1e-300)
+    by_chance[~known] = np.maximum(by_chance[~known], min(1.0, stopped_by_chance))
     expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
     past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
     stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)
+    stops += (1 - stops) * unlogged[:, None]
 
     chance = assumed = 0.0
-    if stops.any() or unlogged.any():
+    if stops.any():
         first = arrivals(sample, lens.occupancy(probabilities * (1 - stops), gamma), gamma)
-        chance = min(1.0, float(first @ ((probabilities * stops).sum(axis=1) + unlogged)))
+        chance = min(1.0, float(first @ (probabilities * stops).sum(axis=1)))
         assumed = float(first @ (probabilities * stops * fitted.q).sum(axis=1))
     strays = flow * (empty & ~sure) * by_chance * tabular
-    holes = _largest_holes(np.where(known, place, -1), flow * empty / steps)
+    holes = _largest_holes(np.where(known, place, -1), flow * empty * (1 - unlogged[:, None]) / steps)
     if (lost := (visits @ unlogged + flow[ruled_out].sum()) / steps) > 0:
         holes = (Hole(-1, None, float(lost)), *holes)
-    share = ((flow * stops).sum() + strays.sum() + visits @ unlogged) / steps
+    share = ((flow * stops).sum() + strays.sum()) / steps
     edge = ranges.most_crossed(flow * beyond) if past_edge and flow[beyond].any() else None
     return Gaps(chance, assumed, float(share), float(strays.sum()), float((strays**2).sum()), holes, edge)
 

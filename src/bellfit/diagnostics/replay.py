@@ -36,7 +36,7 @@ _MOST_STEPS = 1500  # or after this many steps. The fitted value stands for the 
 @dataclass(frozen=True)
 class Replayed:
     estimate: float
-    variance: float  # of the draws, and between the two halves of the log
+    variance: float  # of the draws and of the logged starts, and between the two halves of the log
     left: float  # the discounted chance that the policy reaches a state far from all logged rows
     assumed: float  # the part of the estimate that is earned from then on
     unfinished: float  # the discounted chance that a replay was cut short
@@ -174,7 +174,10 @@ class Replay:
         if luck.var() > 1e-18 * returns.var():
             returns = returns - luck * np.cov(returns, luck)[0, 1] / luck.var(ddof=1)
         by_half = returns.reshape(-1, 2)
-        variance = by_half.mean(axis=1).var(ddof=1) / len(starts) + np.subtract(*by_half.mean(axis=0)) ** 2 / 4
+        variance = (
+            by_half.mean(axis=1).var(ddof=1) * (1 / len(starts) + 1 / self.log.episodes)
+            + np.subtract(*by_half.mean(axis=0)) ** 2 / 4
+        )
         means = (float(part.mean()) for part in (paths.left, paths.assumed, paths.unfinished))
         return Replayed(float(returns.mean()), float(variance), *means)
 

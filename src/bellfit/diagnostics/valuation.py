@@ -13,7 +13,7 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.batch.attainable import attainable
 from bellfit.batch.importance import effective_size, steps_of
 from bellfit.batch.relevance import relevant_columns, steered_columns
-from bellfit.diagnostics.gaps import Gaps, find_gaps
+from bellfit.diagnostics.gaps import Gaps, filled, find_gaps
 from bellfit.diagnostics.ladder import Ladder, climb, is_stable
 from bellfit.diagnostics.lenses import LocalLens, TableLens, View
 from bellfit.diagnostics.readings import Reading, reading
@@ -23,6 +23,7 @@ from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
 
 _MOST_LONE_ROWS = 0.2  # A table is worth trying if fewer of the rows than this are alone in their state.
+_FEW_STATES = 20  # Local fits have nothing to add to a table of so few.
 _FEW_STRAYS = 0.005  # of the policy's time
 _MISFIT = 3.0  # standard errors
 _ENOUGH_WEIGHTED_ROWS = 30
@@ -79,7 +80,9 @@ class Valuer:
             states = self.sample.states
             tried = (policy.support(states) > 0) & policy.support.inside(states)[:, None] if own_log else None
         table = None if self.index is None else self._by_table(probabilities, self.index, tried)
-        if table and (self.sample.has_no_neighbours or self.sample.rows < 20 or table.gaps.share <= _FEW_STRAYS):
+        if table and (
+            self.sample.has_no_neighbours or len(self.sample.states) <= _FEW_STATES or table.gaps.share <= _FEW_STRAYS
+        ):
             return self._with_propensities(table, probabilities)
         local = self._by_local_fits(probabilities, tried)
         if table and self._misfit(local.reading) > _MISFIT:
@@ -93,7 +96,7 @@ class Valuer:
     def _by_table(self, probabilities: Floats, index: StateIndex, tried: Bools | None) -> Valuation:
         log, sample, at_states = self.log, self.sample, self.sample.state_means(probabilities)
         lens, support = TableLens(sample, index), Support.of(sample, index)
-        fitted = reading(log, sample, lens.view(at_states, self.gamma), probabilities, self.gamma)
+        fitted = reading(log, sample, lens.view(filled(at_states), self.gamma), filled(probabilities), self.gamma)
         gaps = find_gaps(
             sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool), tried
         )
@@ -103,7 +106,9 @@ class Valuer:
     def _by_local_fits(self, probabilities: Floats, tried: Bools | None) -> Valuation:
         sample, at_states = self.sample, self.sample.state_means(probabilities)
         relevant = relevant_columns(sample, self._rng, at_states, known=self.relevant)
-        ladder = climb(self.log, sample, probabilities, relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng)
+        ladder = climb(
+            self.log, sample, filled(probabilities), relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng
+        )
         top = ladder.finest
         gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant, tried)
         stable = is_stable(top.reading, self.bounds)
@@ -137,7 +142,9 @@ class Valuer:
 
     def _by_replay(self, local: Valuation, replayed: Replayed) -> Valuation:
         fitted, distance = local.reading, abs(replayed.estimate - local.reading.estimate)
-        fitted = replace(fitted, estimate=replayed.estimate, hidden_variance=fitted.hidden_variance + replayed.variance)
+        fitted = replace(
+            fitted, estimate=replayed.estimate, influence=0 * fitted.influence, hidden_variance=replayed.variance
+        )
         gaps = replace(local.gaps, chance=replayed.left, assumed=replayed.assumed, share=0.0)
         bias = _TRUST_IN_FIT * distance + replayed.unfinished * local.bias
         return replace(
@@ -149,6 +156,7 @@ class Valuer:
         log, sample = self.log, self.sample
         if log.propensity is None or not log.terminated.all():
             return fitted
+        probabilities = filled(probabilities)
         chosen = probabilities[log.point, log.action]
         ratios = chosen / log.propensity
         size = effective_size(ratios)

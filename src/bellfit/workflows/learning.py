@@ -9,6 +9,7 @@ from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
+from bellfit.base.tables import read_table
 from bellfit.batch.attainable import discount
 from bellfit.diagnostics.appraisal import Appraisal, appraise
 from bellfit.logs.log import Log
@@ -80,7 +81,11 @@ def evaluate(
         raise InputError("Name the policy in exactly one way: a policy, a target action column, or a target prefix.")
     if policy is None:
         policy = TargetProbs(target_probs or "") if target_action is None else TargetAction(target_action)
-    log = as_log(log)
+    log = (
+        as_log(log)
+        if isinstance(log, Log) or not isinstance(policy, TargetAction | TargetProbs)
+        else _with_targets(log, policy)
+    )
     gamma = discount(log, gamma)
     check_count("seed", seed, least=0)
     scored = log
@@ -96,3 +101,11 @@ def evaluate(
     # The same stream as in `learn`, so that scoring a saved policy on its own log repeats the numbers.
     appraisal = appraise(scored, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress)
     return Result(policy, False, gamma, seed, appraisal.estimator, log, scored, appraisal)
+
+
+def _with_targets(source: Any, target: TargetAction | TargetProbs) -> Log:
+    """Read a log with the target's columns kept out of the state."""
+    table = read_table(source, header=("action", "reward"))
+    if isinstance(target, TargetAction):
+        return read_log(table, ignore=[table.require(target.column)])
+    return read_log(table, ignore=list(table.prefixed(target.prefix).values()))

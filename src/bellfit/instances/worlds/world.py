@@ -22,7 +22,7 @@ Columns = dict[str, NDArray[Any]]
 Chances = Callable[[Columns], Floats]
 """A policy: from the visible columns, and `step`, to probabilities (episodes, actions)."""
 
-_NEGLIGIBLE = 1e-4  # Rollouts stop once the discount has fallen to this.
+_NEGLIGIBLE = 3e-4  # Rollouts stop once the discount has fallen to this.
 _LONGEST = 5000
 
 

@@ -1,0 +1,44 @@
+import gymnasium
+import numpy as np
+import pytest
+
+import bellfit
+from bellfit.instances.worlds.control import Acrobot, CartPole, MountainCar
+
+
+def test_a_collected_log_teaches_the_shortest_path():
+    env = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    table = bellfit.collect(env, episodes=600)
+    assert table["propensity"].unique().to_list() == [0.25]
+    fit = bellfit.fqi(bellfit.read_log(table), bellfit.Table(), gamma=0.9)
+    assert fit.start_value == pytest.approx(0.9**5)
+    played = bellfit.collect(env, fit.policy, episodes=1)
+    assert played["reward"].to_list() == [0, 0, 0, 0, 0, 1]
+
+
+def test_collecting_repeats_and_loses_no_transition():
+    tables = [
+        bellfit.collect(gymnasium.make("Blackjack-v1"), lambda seen: 1, rows=50, epsilon=0.3, seed=4) for _ in range(2)
+    ]
+    assert tables[0].equals(tables[1])
+    assert bellfit.read_log(tables[0]).transitions == 50
+
+
+@pytest.mark.parametrize(
+    ("name", "world"), [("CartPole-v1", CartPole()), ("Acrobot-v1", Acrobot()), ("MountainCar-v0", MountainCar())]
+)
+def test_the_control_worlds_move_as_gymnasium_does(name, world):
+    env = gymnasium.make(name)
+    table = bellfit.collect(
+        env, lambda seen: int(world.proposal({f"obs_{j}": x for j, x in enumerate(seen)})), rows=400, epsilon=0.4
+    )
+    state = {column: table[column].to_numpy() for column in table.columns if column.startswith("obs")}
+    if name == "Acrobot-v1":
+        state |= {
+            "_upper": np.arctan2(state["obs_1"], state["obs_0"]),
+            "_lower": np.arctan2(state["obs_3"], state["obs_2"]),
+        }
+    following, reward, terminated = world.step(state, table["action"].to_numpy(), None)
+    for column in (f"obs_{index}" for index in range(env.observation_space.shape[0])):
+        assert following[column] == pytest.approx(table[f"next_{column}"].to_numpy(), abs=1e-4)
+    assert (reward.tolist(), terminated.tolist()) == (table["reward"].to_list(), table["terminated"].to_list())
