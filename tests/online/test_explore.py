@@ -124,6 +124,18 @@ def test_a_small_sure_reward_does_not_hide_a_risky_large_one():
         assert bellfit.explore(mdp, episodes=1000, seed=seed).final_return > 10
 
 
+@pytest.mark.parametrize("method", ["ucbvi", "lsvi-ucb", "rlsvi"])
+def test_river_swim_is_crossed_in_spite_of_unlucky_tries(method):
+    left, right = np.eye(6)[[0, 0, 1, 2, 3, 4]], np.eye(6)[[1, 2, 3, 4, 5, 5]]
+    rewards = np.zeros((6, 2))
+    rewards[0, 0], rewards[5, 1] = 0.005, 1
+    mdp = bellfit.FiniteMDP(
+        np.stack([left, 0.35 * right + 0.6 * np.eye(6) + 0.05 * left], 1), rewards, horizon=20, start=0
+    )
+    for seed in (0, 4, 9):
+        assert bellfit.explore(mdp, episodes=200, method=method, seed=seed).final_return > 2
+
+
 def test_a_time_limit_shorter_than_the_horizon_is_respected():
     class Hasty(gymnasium.Env):
         """Waiting pays 1 a step. Investing for three steps then pays 3 a step, which is too late."""

@@ -29,7 +29,7 @@ def taught(seed, shared, episodes, settings):
 
 @given(st.integers(0, 1000), st.booleans())
 def test_rank_one_updates_give_the_textbook_weights_and_choices(seed, shared):
-    settings = LSVI(flat=0.3, spread=0, ridge=0.5, rewards=(0, 1), stationary=False)
+    settings = LSVI(flat=0.3, spread=0, ridge=0.5, rewards=(0, 1), stationary=False, scouting=False)
     learner, features, states, actions, rewards = taught(seed, shared, 30, settings)
     learner.plan(30)
     values = np.zeros(STATES)
@@ -46,7 +46,7 @@ def test_rank_one_updates_give_the_textbook_weights_and_choices(seed, shared):
 
 
 def test_randomised_weights_have_the_posterior_covariance():
-    settings = LSVI(randomised=True, flat=1, spread=0, ridge=1e-6, rewards=(0, 1), stationary=False)
+    settings = LSVI(randomised=True, flat=1, spread=0, ridge=1e-6, rewards=(0, 1), stationary=False, scouting=False)
     learner, features, states, actions, _ = taught(0, True, 40, settings)
     draws = []
     for episode in range(1500):

@@ -25,6 +25,9 @@ from bellfit.simulators.collect import Decision
 from bellfit.simulators.protocols import Outcome
 
 MAX_BYTES = 4 << 30
+_FIRST_SCOUT = 30  # Until then the bonus explores enough, and everything is little tried.
+_LITTLE_TRIED = 10
+_SCOUT_FACTOR = 1000  # A scout acts as if rewards could be this many times larger.
 _NOTHING: Floats = np.zeros(0)
 
 
@@ -39,6 +42,8 @@ class LSVI:
         rewards: the least and the greatest reward of a step. By default they are learned.
         stationary: whether to share the data of all steps, which is right if the dynamics do not depend on the step.
             By default they are shared only while that predicts rewards and next states clearly better.
+        scouting: where moves are random and some action is little tried, spend a few early episodes on exploring alone.
+            Otherwise one unlucky try and a small sure reward can hide a large one for good.
     """
 
     randomised: bool = False
@@ -47,6 +52,7 @@ class LSVI:
     ridge: float | None = None
     rewards: tuple[float, float] | None = None
     stationary: bool | None = None
+    scouting: bool = True
 
     takes_features: ClassVar[bool] = True
 
@@ -69,7 +75,7 @@ class LSVI:
         The theorem puts an unnamed constant before beta, which is taken to be 1.
         """
         flat = dimension * horizon * math.sqrt(math.log(2 * dimension * horizon * episodes / delta))
-        return cls(flat=flat, spread=0, ridge=1, rewards=rewards)
+        return cls(flat=flat, spread=0, ridge=1, rewards=rewards, stationary=False, scouting=False)
 
     def learner(self, task: Task, rng: np.random.Generator) -> "LinearLearner":
         return LinearLearner(task, rng, self)
@@ -88,6 +94,8 @@ class _Regression:
         self.inverses = np.tile(np.eye(dimension) / ridge, (groups, 1, 1))
         self.edges, self.sums = np.zeros((4, 3), np.int64), np.zeros((4, 3))
         self.moments = np.zeros((groups, dimension))
+        self.has_chance = False  # whether some point and action have led to two places
+        self._pairs: set[tuple[int, int]] = set()
         self.point_numbers: dict[bytes, int] = {}
         self.edge_numbers: dict[tuple[int, int, int], int] = {}
 
@@ -108,6 +116,8 @@ class _Regression:
             if edge == len(self.edges):
                 self.edges, self.sums = _doubled(self.edges), _doubled(self.sums)
             self.edges[edge] = transition
+            self.has_chance |= transition[:2] in self._pairs
+            self._pairs.add(transition[:2])
         data = (self.points, self.widths, self.inverses, self.edges, self.sums, len(self.point_numbers))
         return kernels.record(*data, edge, reward, probe, self.moments)
 
@@ -146,10 +156,13 @@ class LinearLearner:
 
     def plan(self, episode: int) -> None:
         self._coins = self._rng.random(self._task.horizon).tolist()
-        self._solve(explore=True)
+        scouts = self._settings.scouting and episode >= _FIRST_SCOUT and self._task.may_scout(episode)
+        scouts = scouts and any(layer.has_chance for layer in self._views[0])
+        scouts = scouts and any(layer.widths.max() > 1 / _LITTLE_TRIED for layer in self._shared[:1] or self._views[0])
+        self._solve(self._scale.widened(_SCOUT_FACTOR) if scouts else self._scale, explore=True)
 
-    def _solve(self, explore: bool) -> None:
-        settings, scale, terms = self._settings, self._scale, self._terms
+    def _solve(self, scale: RewardScale, *, explore: bool) -> None:
+        settings, terms = self._settings, self._terms
         self._view = int(self._contest.favours_sharing)
         left = np.arange(self._task.horizon, 0, -1)
         for column, (slope, base) in ((kernels.FLOOR, scale.floor()), (kernels.CEILING, scale.ceiling())):
@@ -197,7 +210,7 @@ class LinearLearner:
 
     def function(self, decisions: Sequence[Decision]) -> QFunction:
         """Return a copy of the choices without optimism on the states seen, since a policy file holds no code."""
-        self._solve(explore=False)
+        self._solve(self._scale, explore=False)
         self._coins = [0.0] * self._task.horizon
 
         def choose(observation: Any, step: int) -> int:

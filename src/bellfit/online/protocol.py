@@ -1,5 +1,6 @@
 """What `explore` asks of a method, and of the learner that the method starts."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, runtime_checkable
@@ -23,6 +24,10 @@ class Task:
     episodes: int
     observations: Observations
     features: Features | None = None
+
+    def may_scout(self, episode: int) -> bool:
+        """Pick about sqrt(2 * episodes) episodes of the first half, ever more thinly."""
+        return 2 * episode < self.episodes and math.isqrt(4 * episode) < math.isqrt(4 * episode + 4)
 
 
 class Learner(Protocol):

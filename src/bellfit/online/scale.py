@@ -1,5 +1,6 @@
 """The scale of the rewards, learned as they arrive, so that no setting depends on their unit."""
 
+import copy
 import math
 
 from bellfit.base.errors import InputError
@@ -18,6 +19,11 @@ class RewardScale:
         self.low, self.high = min(self.low, reward), max(self.high, reward)
         if ended_early:  # The steps that are left pay nothing.
             self.low, self.high = min(self.low, 0.0), max(self.high, 0.0)
+
+    def widened(self, factor: float) -> "RewardScale":
+        wide = copy.copy(self)
+        wide.high = self.low + factor * self.span
+        return wide
 
     @property
     def span(self) -> float:

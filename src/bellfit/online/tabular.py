@@ -126,8 +126,7 @@ class TableLearner:
         terms[kernels.BY_STEP] = self._by_step
         if settings := self._optimism:
             span = self._scale.span
-            scouts = settings.scouting and 2 * episode < self._task.episodes
-            if scouts and math.isqrt(4 * episode) < math.isqrt(4 * episode + 4):
+            if settings.scouting and self._task.may_scout(episode):
                 terms[[kernels.SCOUTING, kernels.UNTRIED_SLOPE]] = 1, 2
             else:
                 terms[: kernels.SCOUTING] = (
