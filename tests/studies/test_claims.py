@@ -17,7 +17,7 @@ CASES = {
     "conjecture": ({"runs": 50, "sizes": (16, 16_384)}, {"coverage": 0.1}),
     "consistency": ({"guesses": 5, "rollouts": 100}, {"greedy": True}),
     "constant-gap": ({"horizon": 5}, {"rho": 0.25}),
-    "delphi-bound": ({"dimensions": (4,), "horizons": (5,)}, {"misfit": 1.0}),
+    "delphi-bound": ({"dimensions": (8,), "horizons": (5,)}, {"misfit": 5.0}),
     "delphi-misspecified": ({"dimension": 4, "runs": 1, "steps": 2}, {"excess": 2000}),
     "delphi-tree": ({"dimension": 5, "horizons": (5, 30)}, {"knows_secret": False}),
     "doubling-chain": ({}, {"complete": True}),

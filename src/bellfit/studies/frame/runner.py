@@ -7,6 +7,8 @@ import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
+from threadpoolctl import threadpool_limits
+
 import bellfit.studies
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
@@ -77,7 +79,9 @@ def reproduce(ids: str | Iterable[str] = (), *, seed: int = 0, progress: Progres
     claims = []
     for done, study in enumerate(chosen):
         progress(study.id, done, len(chosen))
-        found = study.run(seed=seed)
+        # The matrices are small, so more threads only spin, and their number would change the rounding.
+        with threadpool_limits(1, user_api="blas"):
+            found = study.run(seed=seed)
         claims.append(
             Claim(study.id, study.statement, study.source, found.shows, tuple(found.checks), found.holds, found.figure)
         )
