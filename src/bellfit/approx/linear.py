@@ -82,37 +82,55 @@ def pseudo_inverse(gram: Floats) -> Floats:
     )
 
 
-class LinearFitter:
+def gram_matrices(features: Matrix, sample: Sample) -> Floats:
+    """Return the sum of phi phi' over each action's rows, (actions, features, features)."""
+    grams = []
+    for action in range(sample.actions):
+        own = features[sample.state[sample.action == action]]
+        grams.append(cross(own, sample.count[sample.action == action], own))
+    return np.array(grams)
+
+
+def target_moments(features: Matrix, sample: Sample, targets: Floats) -> Floats:
+    """Return the sum of phi * target over each action's rows, (features, actions)."""
+    sums = np.zeros((len(sample.states), sample.actions))
+    sums[sample.state, sample.action] = sample.count * targets
+    return np.asarray(features.T @ sums)
+
+
+class LeastSquares:
+    """From sums over rows to the weights."""
+
+    def __init__(self, settings: Linear, sums: Floats, rows: int) -> None:
+        grams, identity = list(sums), np.eye(sums.shape[1])
+        if isinstance(settings.features, Radial):
+            grams = [smoothed(gram, settings.features.smoothing) for gram in grams]
+            prior = max(settings.caution, _LEAST_CAUTION) * identity
+            invert: Callable[[Floats], Floats] = np.linalg.inv if settings.features.smoothing else pseudo_inverse
+        else:
+            prior = settings.caution * len(identity) / rows * sum(grams)
+            invert = pseudo_inverse
+        self.grams = [gram + prior + settings.ridge * identity for gram in grams]
+        self._inverses = np.array([invert(gram) for gram in self.grams])
+        pooled = sum(grams) + (settings.ridge + 1e-12 * isinstance(settings.features, Radial)) * identity
+        self.pull = prior @ invert(pooled) if prior.any() else prior
+
+    def theta(self, moments: Floats) -> Floats:
+        moments = moments + (self.pull @ moments.sum(axis=1))[:, None]
+        return np.ascontiguousarray((self._inverses @ moments.T[:, :, None])[:, :, 0].T)
+
+
+class LinearFitter(LeastSquares):
     linear = True
 
     def __init__(self, settings: Linear, sample: Sample, feature_map: FeatureMap) -> None:
         self._sample, self._feature_map = sample, feature_map
         self.features = feature_map(sample.states)
-        grams = []
-        for action in range(sample.actions):
-            own = self.features[sample.state[sample.action == action]]
-            grams.append(cross(own, sample.count[sample.action == action], own))
-        identity = np.eye(self.features.shape[1])
-        if isinstance(settings.features, Radial):
-            grams = [smoothed(gram, settings.features.smoothing) for gram in grams]
-            self.prior = max(settings.caution, _LEAST_CAUTION) * identity
-            invert: Callable[[Floats], Floats] = np.linalg.inv if settings.features.smoothing else pseudo_inverse
-        else:
-            self.prior = settings.caution * len(identity) / sample.rows * sum(grams)
-            invert = pseudo_inverse
-        self.grams = [gram + self.prior + settings.ridge * identity for gram in grams]
-        self._inverses = np.array([invert(gram) for gram in self.grams])
-        pooled = sum(grams) + (settings.ridge + 1e-12 * isinstance(settings.features, Radial)) * identity
-        self.pull = self.prior @ invert(pooled) if self.prior.any() else self.prior
-        self._theta = np.zeros((len(identity), sample.actions))
+        super().__init__(settings, gram_matrices(self.features, sample), sample.rows)
+        self._theta = np.zeros((self.features.shape[1], sample.actions))
 
     def fit(self, targets: Floats) -> Floats:
-        sample = self._sample
-        sums = np.zeros((len(sample.states), sample.actions))
-        sums[sample.state, sample.action] = sample.count * targets
-        moments = self.features.T @ sums
-        moments += (self.pull @ moments.sum(axis=1))[:, None]
-        self._theta = np.ascontiguousarray((self._inverses @ moments.T[:, :, None])[:, :, 0].T)
+        self._theta = self.theta(target_moments(self.features, self._sample, targets))
         return np.asarray(self.features @ self._theta)
 
     def function(self) -> LinearFunction:

@@ -1,7 +1,7 @@
 """A log reduced to what least squares needs: its distinct states, and sums over each (state, action) cell."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -105,6 +105,11 @@ class Sample:
         nothing, own = np.zeros(0, np.int64), np.arange(size)
         cell_fields = (own, self.action[cells], self.count[cells], self.reward[cells], sparse.csr_array((size, size)))
         return Sample(self.schema, self.states[self.state[cells]], None, np.zeros(size), nothing, nothing, *cell_fields)
+
+    def summand(self, share: float) -> "Sample":
+        """Return the sums alone, as a part that holds this share of a larger log's starts."""
+        nothing = np.zeros(0, np.int64)
+        return replace(self, starts=share * self.starts, of_point=nothing, of_row=nothing)
 
     def targets(self, values: Floats, gamma: float) -> Floats:
         """Return each cell's mean of r + gamma * v(s'), where v is 0 after a termination."""

@@ -8,8 +8,8 @@ import logging
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -45,9 +45,21 @@ class Contents:
     is_padded: bool = True  # False where it is certain that no cell needs stripping
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turn a failure to read into a message."""
+    try:
+        yield
+    except (OSError, EOFError, zlib.error, *_UNREADABLE) as error:
+        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
+        raise InputError(
+            f"Cannot read {path}: {reason}. Check the name, and that the file is a whole table."
+        ) from error
+
+
 def read_file(path: Path, header: Sequence[str], sheet: str | int | None) -> Contents:
     """Read a file by its first bytes, whatever its name says."""
-    try:
+    with reading(path):
         with path.open("rb") as file:
             if file.peek(4).startswith(b"PAR1") and path.is_file():
                 return Contents(pl.read_parquet(path.absolute(), glob=False))
@@ -56,15 +68,14 @@ def read_file(path: Path, header: Sequence[str], sheet: str | int | None) -> Con
             return Contents(pl.read_parquet(raw))
         if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
             return _read_workbook(raw, path, header, sheet)
-        text = _as_utf8(raw, path)
+        text = as_utf8(raw, path)
         del raw
-        is_json = re.match(rb'((#|//|```).*\n)*\s*(\[\s*)?\{\s*"', text)
-        return _read_json(text, path) if is_json else _read_delimited(text, path, header)
-    except (OSError, EOFError, zlib.error, *_UNREADABLE) as error:
-        reason = getattr(error, "strerror", None) or str(error).partition("\n")[0]
-        raise InputError(
-            f"Cannot read {path}: {reason}. Check the name, and that the file is a whole table."
-        ) from error
+        return read_text(text, path, header)
+
+
+def read_text(text: bytes, path: Path, header: Sequence[str]) -> Contents:
+    is_json = re.match(rb'((#|//|```).*\n)*\s*(\[\s*)?\{\s*"', text)
+    return _read_json(text, path) if is_json else _read_delimited(text, path, header)
 
 
 def _unpacked(file: io.BufferedReader, path: Path) -> bytes:
@@ -77,7 +88,7 @@ def _unpacked(file: io.BufferedReader, path: Path) -> bytes:
     return unpacked.getvalue()
 
 
-def _as_utf8(raw: bytes, path: Path) -> bytes:
+def as_utf8(raw: bytes, path: Path) -> bytes:
     """Return the text as UTF-8 with plain line ends, and without the NULs that fixed-width exports leave."""
     import chardet
 

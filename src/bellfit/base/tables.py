@@ -13,7 +13,7 @@ import numpy as np
 import polars as pl
 
 from bellfit.base import cells
-from bellfit.base.arrays import Bools, Floats
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
@@ -47,6 +47,7 @@ class InputTable:
     name: str
     place: Callable[[int], str]  # From a row's index to words such as "pumps.csv, line 42".
     separator: str | None = None  # None unless the table was delimited text
+    lines: Ints | None = None  # each row's line in a text file, or row in a sheet
 
     @property
     def rows(self) -> int:
@@ -145,7 +146,8 @@ class InputTable:
         if keep.all():
             return self
         rows, place = np.flatnonzero(keep), self.place
-        return replace(self, frame=self.frame.filter(keep), place=lambda row: place(int(rows[row])))
+        lines = None if self.lines is None else self.lines[rows]
+        return replace(self, frame=self.frame.filter(keep), place=lambda row: place(int(rows[row])), lines=lines)
 
     def without_empty_rows(self) -> "InputTable":
         if not self.frame.width or not all(column.has_nulls() or column.dtype.is_float() for column in self.frame):
@@ -172,18 +174,22 @@ def read_table(source: Source, *, header: Sequence[str] = (), sheet: str | int |
         name, contents = os.fspath(source), read_file(Path(source), header, sheet)
     else:
         name, contents = "the table", Contents(frame_of(source, "the table"))
+    if contents.sheet is None and sheet is not None:
+        raise InputError(f"{name} is not a workbook, so it has no sheet {shown(sheet)}. Leave out --sheet.")
+    return table_of(contents, name)
+
+
+def table_of(contents: Contents, name: str) -> InputTable:
     if contents.sheet is not None:
         name = f"{name}, sheet {shown(contents.sheet)}"
-    elif sheet is not None:
-        raise InputError(f"{name} is not a workbook, so it has no sheet {shown(sheet)}. Leave out --sheet.")
-
     frame, lines, unit = plain_frame(contents.frame, name), contents.lines, "row" if contents.sheet else "line"
     if contents.is_padded and pl.String in frame.dtypes:
         frame = frame.with_columns(cells.stripped(pl.col(pl.String)).name.keep())
     if lines is None:
         return InputTable(frame, name, lambda row: f"{name}, row {row + 1}")
     frame = pl.DataFrame([column for column in frame if column.count() or not column.name.startswith(UNNAMED)])
-    return InputTable(frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator).without_empty_rows()
+    table = InputTable(frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator, lines)
+    return table.without_empty_rows()
 
 
 def table_bytes(frame: pl.DataFrame, path: PathLike | None = None) -> bytes:

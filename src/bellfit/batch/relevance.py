@@ -12,6 +12,7 @@ import numpy as np
 
 from bellfit.approx.embedding import NUMBER, Embedding
 from bellfit.approx.forest import Forest
+from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.loop import Rule, bellman_loop
@@ -34,7 +35,7 @@ _CATEGORY_STRETCH = 2.0  # Local features that straddle categories would let the
 class Pilot:
     """A quick, coarse forest fit on the columns that matter."""
 
-    q: Floats  # (states, actions)
+    function: QFunction
     targets: Floats  # (cells,)
     stretch: Floats  # (columns,) to multiply standardised columns by before taking distances; 0 if it does not matter
 
@@ -151,4 +152,4 @@ def pilot(
     # The error of a local fit grows with a column's effect, and shrinks only slowly with more centres.
     stretch = np.maximum((gains / gains.max()) ** (1 / 3), _LEAST_STRETCH) if gains.any() else np.ones_like(gains)
     stretch *= [1 if column.categories is None else _CATEGORY_STRETCH for column in sample.schema.columns]
-    return Pilot(outcome.q, sample.targets(outcome.v, gamma), stretch * relevant)
+    return Pilot(fitter.function(), sample.targets(outcome.v, gamma), stretch * relevant)

@@ -7,12 +7,13 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.progress import Progress, silent
-from bellfit.batch.importance import Estimate, importance_estimates
+from bellfit.batch.importance import Estimate
 from bellfit.diagnostics.intervals import Errors, Interval
 from bellfit.diagnostics.valuation import Valuation, Valuer
 from bellfit.diagnostics.verdict import Verdict, judge
 from bellfit.diagnostics.wording import number
 from bellfit.logs.log import Log
+from bellfit.logs.parts import Parts
 from bellfit.policies.targets import target_probabilities
 
 _ENOUGH_WEIGHTED_EPISODES = 200
@@ -45,19 +46,28 @@ class Appraisal:
     probabilities: Floats | None = None  # the policy's, (points, actions)
 
 
-def appraise(log: Log, policy: Any, gamma: float, rng: np.random.Generator, progress: Progress = silent) -> Appraisal:
+def appraise(
+    log: Log,
+    policy: Any,
+    gamma: float,
+    rng: np.random.Generator,
+    progress: Progress = silent,
+    parts: Parts | None = None,
+) -> Appraisal:
+    """Score a policy on a log, or on all the `parts` whose pilot the log is."""
     progress("scoring", 0, 3)
-    target, valuer = target_probabilities(log, policy), Valuer(log, gamma, rng)
-    valuation, bounds = valuer.value(policy, target.probabilities), valuer.bounds
+    target, valuer = target_probabilities(log, policy), Valuer(log, gamma, rng, parts)
+    scope, extremes = valuer.scope(policy, target.probabilities), valuer.extremes
+    valuation, bounds = valuer.value(policy, scope), valuer.bounds
     progress("scoring", 2, 3)
     behaviour, mismatch = valuer.logged(valuation)
-    errors, logged_errors = Errors.of(valuation, log, bounds), Errors.of(behaviour, log, bounds)
-    verdict, reasons = judge(valuation, errors, log, bounds, target.unlogged)
+    errors, logged_errors = Errors.of(valuation, extremes, bounds), Errors.of(behaviour, extremes, bounds)
+    verdict, reasons = judge(valuation, errors, extremes, bounds, target.unlogged)
 
     fitted = valuation.reading
     estimates = []
     if valuation.method != "doubly robust":  # whose weights come from the propensities
-        weighted = float(fitted.weights @ log.reward)
+        weighted = fitted.tally.earned
         estimates.append(Estimate("marginalised weights", weighted, errors.standard_error, fitted.effective_rows))
     doubts = []
     if mismatch > logged_errors.noise / 4 and valuation.method not in ("replay", "doubly robust"):
@@ -67,7 +77,7 @@ def appraise(log: Log, policy: Any, gamma: float, rng: np.random.Generator, prog
             "leave out something that matters. The interval is widened by that much."
         )
     if log.propensity is not None and log.has_starts:
-        estimates[:0] = importance_estimates(log, target.probabilities, gamma, fitted.q[valuer.sample.of_point])
+        estimates[:0] = scope.importance(fitted.view)
         robust = estimates[2]
         apart, noise = abs(robust.estimate - errors.estimate), np.hypot(robust.standard_error, errors.half_width / 2)
         if robust.effective_rows >= _ENOUGH_WEIGHTED_EPISODES and apart > _DISAGREEMENT * noise:
@@ -82,7 +92,7 @@ def appraise(log: Log, policy: Any, gamma: float, rng: np.random.Generator, prog
 
     # Rewards that never vary say nothing about their range.
     limits = (bounds.low, bounds.high) if bounds.certain and bounds.low < bounds.high else (-np.inf, np.inf)
-    logged_known = judge(behaviour, logged_errors, log, bounds)[0] != "unsupported"
+    logged_known = judge(behaviour, logged_errors, extremes, bounds)[0] != "unsupported"
     value = Interval() if verdict == "unsupported" else errors.interval(*limits)
     logged_value = logged_errors.interval(*limits) if logged_known else Interval()
     improvement = Interval()

@@ -8,7 +8,6 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.diagnostics.lenses import Lens, TableLens
-from bellfit.diagnostics.readings import Reading
 
 _SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
 _HOLES_A_SINGLE = 2.5  # Chance leaves about as many cells empty as it leaves with one row (Good and Turing).
@@ -63,12 +62,12 @@ def find_gaps(
     support: Support,
     lens: Lens,
     probabilities: Floats,
-    fitted: Reading,
+    q: Floats,
     gamma: float,
     relevant: Bools,
     tried: Bools | None = None,
 ) -> Gaps:
-    """Run the lens's averaging chain until it meets a gap. `probabilities` is (states, actions).
+    """Run the lens's averaging chain until it meets a gap. `probabilities` and `q` are (states, actions).
 
     So is `tried`: what other episodes of the same log did. Where these lack that, it is by chance.
     """
@@ -106,7 +105,7 @@ def find_gaps(
     if stops.any():
         first = arrivals(sample, lens.occupancy(probabilities * (1 - stops), gamma), gamma)
         chance = min(1.0, float(first @ (probabilities * stops).sum(axis=1)))
-        assumed = float(first @ (probabilities * stops * fitted.q).sum(axis=1))
+        assumed = float(first @ (probabilities * stops * q).sum(axis=1))
     strays = flow * (empty & ~sure) * by_chance * tabular
     holes = _largest_holes(np.where(known, place, -1), flow * empty * (1 - unlogged[:, None]) / steps)
     if (lost := (visits @ unlogged + flow[ruled_out].sum()) / steps) > 0:

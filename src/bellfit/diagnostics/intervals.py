@@ -40,12 +40,11 @@ class Errors:
     @classmethod
     def of(cls, valuation: Valuation, log: Log, bounds: Attainable) -> "Errors":
         fitted, gaps = valuation.reading, valuation.gaps
-        weights, group = fitted.weights, log.group[log.episode]
-        squares = np.bincount(group, weights**2)
+        squares, sizes = fitted.tally.squares, fitted.tally.sizes
         # Count one more row, as surprising as any in the log: a rare outcome may have missed the weighted rows.
-        surprise = max(float(np.abs(fitted.residuals).max()), float(np.ptp(log.reward)) / 2)
+        surprise = max(fitted.tally.largest_residual, float(np.ptp(log.reward)) / 2)
         surprise = surprise if surprise > 1e-9 * abs(fitted.estimate) else abs(fitted.estimate) or 1.0
-        typical_weight = squares.sum() / (np.abs(weights).sum() or 1)
+        typical_weight = squares.sum() / (sizes.sum() or 1)
         unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * max(surprise, np.ptp(fitted.v)) ** 2 / 4
         return cls(
             estimate=fitted.estimate,
@@ -55,7 +54,7 @@ class Errors:
             bias=valuation.bias + _STRAY_SHIFT * gaps.stray_visits * valuation.stray_spread,
             below=max(0.0, gaps.assumed - gaps.chance * bounds.low),
             above=max(0.0, gaps.chance * bounds.high - gaps.assumed),
-            effective_episodes=effective_size(np.bincount(group, np.abs(weights))),
+            effective_episodes=effective_size(sizes),
         )
 
     def __sub__(self, other: "Errors") -> "Errors":

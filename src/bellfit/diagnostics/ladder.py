@@ -1,20 +1,19 @@
 """Local fits at rising resolutions. The change between the finest two measures the error of approximation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from scipy import sparse
 
 from bellfit.approx.embedding import Embedding
 from bellfit.approx.radial import RadialMap
-from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.attainable import Attainable
 from bellfit.batch.relevance import Pilot, pilot
 from bellfit.diagnostics.lenses import LocalLens, View
-from bellfit.diagnostics.readings import Reading, reading
+from bellfit.diagnostics.readings import Reading, corrected
+from bellfit.diagnostics.scope import Basis, Features, Scope
 from bellfit.diagnostics.trends import trends
-from bellfit.logs.log import Log
 
 _COARSEST = 16  # centres
 _MOST_UNKNOWNS = 1400  # centres times actions, since the solve is dense
@@ -25,7 +24,8 @@ _MOST_NOISE_GROWTH = 2.0  # A finer fit whose standard error grows by more than 
 
 @dataclass(frozen=True, eq=False)
 class Rung:
-    features: sparse.csr_array
+    basis: Basis
+    features: Features
     lens: LocalLens
     smoothing: float
     view: View
@@ -35,7 +35,6 @@ class Rung:
 @dataclass(frozen=True, eq=False)
 class Ladder:
     rungs: list[Rung]  # coarse to fine; at least two
-    trends: Floats
     pilot: Pilot
     corrected: Reading  # the pilot forest, corrected by the finest weights: a family that fails in other ways
     smoothing_bias: float
@@ -54,36 +53,33 @@ class Ladder:
 def is_stable(fitted: Reading, bounds: Attainable) -> bool:
     slack = 0.05 * (bounds.high - bounds.low) + 1e-6 * abs(bounds.high)
     inside = min(bounds.low, 0) - slack <= fitted.estimate <= max(bounds.high, 0) + slack
-    endless = fitted.weights.sum() > (20 if bounds.open_ended else 1.1) * bounds.steps
+    endless = fitted.tally.total > (20 if bounds.open_ended else 1.1) * bounds.steps
     return inside and not endless and fitted.cancellation <= _MOST_CANCELLATION
 
 
 def climb(
-    log: Log,
-    sample: Sample,
-    probabilities: Floats,
+    scope: Scope,
     relevant: Bools,
     *,
-    gamma: float,
     bounds: Attainable,
     rng: np.random.Generator,
 ) -> Ladder:
-    """Fit the policy (points, actions) coarsely, and then as finely as the effective number of rows bears."""
-    at_states = sample.state_means(probabilities)
+    """Fit the policy coarsely, and then as finely as the effective number of rows bears."""
+    sample, at_states, gamma = scope.sample, scope.filled_at_states, scope.gamma
     guide = pilot(sample, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
     embedding = Embedding.of(sample.schema, sample.states).weighted(guide.stretch)
     global_trends = trends(sample, guide.targets)
 
     def rung(centres: int, chances: Floats, below: Rung | None) -> Rung:
-        features = RadialMap.of(embedding, sample.states, chances, centres, rng)(sample.states)
-        lens = LocalLens(sample, features, global_trends)
+        basis = Basis(RadialMap.of(embedding, sample.states, chances, centres, rng), global_trends)
+        lens = scope.lens(basis, features := basis(sample.states))
         for smoothing in _SMOOTHINGS:
             view = lens.view(at_states, gamma, smoothing)
-            fitted = reading(log, sample, view, probabilities, gamma)
+            fitted = scope.read(view)
             calm = below is None or fitted.variance <= _MOST_NOISE_GROWTH**2 * below.reading.variance
             if calm and is_stable(fitted, bounds):
                 break
-        return Rung(features, lens, smoothing, view, fitted)
+        return Rung(basis, features, lens, smoothing, view, fitted)
 
     most = max(1, _MOST_UNKNOWNS // sample.actions)
     rungs = [rung(min(_COARSEST, -(-most // 4)), sample.visits, None)]
@@ -92,9 +88,9 @@ def climb(
         # Half of the centres go where the policy goes.
         used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
         rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))
-    corrected = reading(log, sample, replace(rungs[-1].view, q=guide.q), probabilities, gamma)
+    by_forest = scope.read(rungs[-1].view, partial(corrected, guide.function))
     smoothing_bias, top = 0.0, rungs[-1]
     if top.smoothing >= _SMOOTHINGS[-2]:  # The bias grows in step with the smoothing, so extend its line back to 0.
-        other = reading(log, sample, top.lens.view(at_states, gamma, 1.3 - top.smoothing), probabilities, gamma)
+        other = scope.read(top.lens.view(at_states, gamma, 1.3 - top.smoothing))
         smoothing_bias = min(abs(other.estimate - top.reading.estimate), bounds.high - bounds.low) * top.smoothing / 0.7
-    return Ladder(rungs, global_trends, guide, corrected, smoothing_bias)
+    return Ladder(rungs, guide, by_forest, smoothing_bias)

@@ -6,6 +6,7 @@ policy's discounted occupancy to the log's, and need no propensities.
 """
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Protocol
@@ -13,7 +14,7 @@ from typing import Protocol
 import numpy as np
 from scipy import linalg, sparse
 
-from bellfit.approx.linear import smoothed
+from bellfit.approx.linear import smoothed, target_moments
 from bellfit.approx.radial import mixture_matrix
 from bellfit.approx.sample import Sample
 from bellfit.approx.table import StateIndex
@@ -32,6 +33,7 @@ class View:
     q: Floats  # (states, actions)
     weights: Floats  # (cells,) the weight of each row of the cell
     leverage: Floats  # (cells,) how much a row's own target moves its fitted value
+    anywhere: Callable[[Sample], "View"] | None = None  # for a log in parts: the same fit at any part's sample
 
 
 class Lens(Protocol):
@@ -157,6 +159,59 @@ def _quadratic_forms(index: Ints, weight: Floats, state: Ints, block: Ints, matr
     return forms
 
 
+@dataclass(frozen=True, eq=False)
+class Solution:
+    theta: Floats  # (actions, features)
+    beta: Floats
+    inverses: Floats  # of each action's Gram matrix
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """The sums over rows that decide a local fit. Those of a log's parts add up to the log's."""
+
+    local: int  # how many of the features are local
+    grams: Floats  # (actions, features, features)
+    flows: Floats  # (actions, features, actions, features)
+    rewards: Floats  # (actions, features)
+    starts: Floats
+    taken: Bools  # (actions,) whether the policy ever takes each
+
+    def __add__(self, other: "Moments") -> "Moments":
+        names = ("grams", "flows", "rewards", "starts", "taken")
+        return Moments(self.local, *(getattr(self, name) + getattr(other, name) for name in names))
+
+    def _penalised(self, smoothing: float) -> Floats:
+        size = self.grams.shape[1]
+        local, trend = slice(self.local), np.arange(self.local, size)
+        pooled = self.grams[:, local, local].sum(axis=0)
+        roughness = (smoothed(pooled, 1) - pooled) * _BORROWED_ROWS * self.local / pooled.sum()
+        grams = self.grams + 1e-9 * np.eye(size)
+        for gram in grams:
+            rows = gram[local, local].sum()
+            gram[local, local] = smoothed(gram[local, local], smoothing) + roughness
+            gram[trend, trend] += (1 + rows * smoothing**2) / (1 + 1e-9 - smoothing)
+        return grams
+
+    def solve(self, gamma: float, smoothing: float) -> Solution:
+        (actions, size), right, left = self.rewards.shape, self.rewards, self.starts
+        grams = self._penalised(smoothing)
+        inverses = np.linalg.inv(grams)
+        # Only the actions that the policy takes feed back, so the others follow by one more backup.
+        flows, used = min(gamma, 1 - _LEAK) * self.flows, np.flatnonzero(self.taken)
+        theta, beta = np.zeros((2, actions, size))
+        if len(used) and flows.any():
+            system = -flows[used][:, :, used]
+            for place, action in enumerate(used):
+                system[place, :, place] += grams[action]
+            solutions = _factor_and_solve(system.reshape(len(used) * size, -1), right[used].ravel(), left[used].ravel())
+            theta[used], beta[used] = (solution.reshape(-1, size) for solution in solutions)
+        else:
+            beta = (inverses @ left[:, :, None])[:, :, 0]
+        theta = (inverses @ (right + np.tensordot(flows, theta, 2))[:, :, None])[:, :, 0]
+        return Solution(theta, beta, inverses)
+
+
 class LocalLens:
     """LSTD on local features that sum to 1, and a few global trends, with one block an action.
 
@@ -170,10 +225,7 @@ class LocalLens:
         self._index = np.hstack([local.indices.reshape(states, -1), trend_index], dtype=np.int32)
         self._weight = np.hstack([local.data.reshape(states, -1), trends])
         self._features = mixture_matrix(self._index, self._weight, self._size)
-        self._grams = self._products(sample.state, sample.action, sample.state, np.ones((states, 1)), sample.count)[
-            :, :, 0
-        ]
-        self._flows: tuple[Floats, Floats] | None = None
+        self._latest: tuple[Floats, Moments] | None = None
 
     def _products(self, source: Ints, block: Ints, target: Ints, chances: Floats, amount: Floats) -> Floats:
         out = np.zeros((self._sample.actions, self._size, chances.shape[1], self._size))
@@ -185,47 +237,31 @@ class LocalLens:
         links = self._sample.successors.tocoo()
         return links.row, links.col.astype(np.int64), links.data * self._sample.count[links.row]
 
-    def _penalised(self, smoothing: float) -> Floats:
-        local, trend = slice(self.local), np.arange(self.local, self._size)
-        pooled = self._grams[:, local, local].sum(axis=0)
-        roughness = (smoothed(pooled, 1) - pooled) * _BORROWED_ROWS * self.local / pooled.sum()
-        grams = self._grams + 1e-9 * np.eye(self._size)
-        for gram in grams:
-            rows = gram[local, local].sum()
-            gram[local, local] = smoothed(gram[local, local], smoothing) + roughness
-            gram[trend, trend] += (1 + rows * smoothing**2) / (1 + 1e-9 - smoothing)
-        return grams
+    @cached_property
+    def _grams(self) -> Floats:
+        sample, ones = self._sample, np.ones((len(self._sample.states), 1))
+        return self._products(sample.state, sample.action, sample.state, ones, sample.count)[:, :, 0]
 
-    def _solve(self, probabilities: Floats, gamma: float, smoothing: float) -> tuple[Floats, Floats, Floats]:
-        sample, size, grams = self._sample, self._size, self._penalised(smoothing)
-        inverses = np.linalg.inv(grams)
-        if self._flows is None or self._flows[0] is not probabilities:
-            cell, target, amount = self._links
-            self._flows = (
-                probabilities,
-                self._products(sample.state[cell], sample.action[cell], target, probabilities, amount),
-            )
-        rewards = np.zeros((len(sample.states), sample.actions))
-        rewards[sample.state, sample.action] = sample.count * sample.reward
-        right, left = (self._features.T @ rewards).T, (self._features.T @ (sample.starts[:, None] * probabilities)).T
-        # Only the actions that the policy takes feed back, so the others follow by one more backup.
-        flows, used = min(gamma, 1 - _LEAK) * self._flows[1], np.flatnonzero(probabilities.any(axis=0))
-        theta, beta = np.zeros((2, sample.actions, size))
-        if len(used) and flows.any():
-            system = -flows[used][:, :, used]
-            for place, action in enumerate(used):
-                system[place, :, place] += grams[action]
-            solutions = _factor_and_solve(system.reshape(len(used) * size, -1), right[used].ravel(), left[used].ravel())
-            theta[used], beta[used] = (solution.reshape(-1, size) for solution in solutions)
-        else:
-            beta = (inverses @ left[:, :, None])[:, :, 0]
-        theta = (inverses @ (right + np.tensordot(flows, theta, 2))[:, :, None])[:, :, 0]
-        return self._features @ theta.T, (self._features @ beta.T)[sample.state, sample.action], inverses
+    def moments(self, probabilities: Floats) -> Moments:
+        if self._latest is None or self._latest[0] is not probabilities:
+            sample, (cell, target, amount) = self._sample, self._links
+            flows = self._products(sample.state[cell], sample.action[cell], target, probabilities, amount)
+            rewards = target_moments(self._features, sample, sample.reward).T
+            starts = (self._features.T @ (sample.starts[:, None] * probabilities)).T
+            moments = Moments(self.local, self._grams, flows, rewards, starts, probabilities.any(axis=0))
+            self._latest = probabilities, moments
+        return self._latest[1]
+
+    def _weights(self, solution: Solution) -> Floats:
+        return np.asarray((self._features @ solution.beta.T)[self._sample.state, self._sample.action])
+
+    def through(self, solution: Solution) -> View:
+        sample = self._sample
+        leverage = _quadratic_forms(self._index, self._weight, sample.state, sample.action, solution.inverses)
+        return View(self._features @ solution.theta.T, self._weights(solution), leverage)
 
     def view(self, probabilities: Floats, gamma: float, smoothing: float = 0.02) -> View:
-        q, weights, inverses = self._solve(probabilities, gamma, smoothing)
-        leverage = _quadratic_forms(self._index, self._weight, self._sample.state, self._sample.action, inverses)
-        return View(q, weights, leverage)
+        return self.through(self.moments(probabilities).solve(gamma, smoothing))
 
     def occupancy(self, probabilities: Floats, gamma: float) -> Floats:
-        return np.maximum(self._solve(probabilities, gamma, 1.0)[1], 0)
+        return np.maximum(self._weights(self.moments(probabilities).solve(gamma, 1.0)), 0)

@@ -1,7 +1,8 @@
 """One policy's value from a log, with its three sources of error: noise, approximation and gaps."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,12 +14,13 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.batch.attainable import attainable
 from bellfit.batch.importance import effective_size, steps_of
 from bellfit.batch.relevance import relevant_columns, steered_columns
-from bellfit.diagnostics.gaps import Gaps, filled, find_gaps
+from bellfit.diagnostics.gaps import Gaps, find_gaps
 from bellfit.diagnostics.ladder import Ladder, climb, is_stable
-from bellfit.diagnostics.lenses import LocalLens, TableLens, View
-from bellfit.diagnostics.readings import Reading, reading
+from bellfit.diagnostics.readings import Reading, doubly_robust, flat, logged_returns
 from bellfit.diagnostics.replay import Replay, Replayed
+from bellfit.diagnostics.scope import Scope
 from bellfit.logs.log import Log
+from bellfit.logs.parts import Parts
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
 
@@ -45,11 +47,12 @@ class Valuation:
 
 
 class Valuer:
-    """A log made ready for scoring policies."""
+    """A log made ready for scoring policies. With `parts`, the log is their pilot, and all of them are scored."""
 
-    def __init__(self, log: Log, gamma: float, rng: np.random.Generator) -> None:
-        self.log, self.gamma, self._rng = log, gamma, rng
-        self.sample, self.bounds = Sample.of(log), attainable(log, gamma)
+    def __init__(self, log: Log, gamma: float, rng: np.random.Generator, parts: Parts | None = None) -> None:
+        self.log, self.gamma, self._rng, self._parts = log, gamma, rng, parts
+        self.extremes = log if parts is None else parts.extremes
+        self.sample, self.bounds = Sample.of(log), attainable(self.extremes, gamma)
 
     @cached_property
     def regions(self) -> Support:
@@ -72,45 +75,53 @@ class Valuer:
     def replay(self) -> Replay | None:
         return None if self.index else Replay.of(self.log, self.relevant)
 
-    def value(self, policy: Any, probabilities: Floats) -> Valuation:
-        """Score a policy, given its probabilities (points, actions)."""
-        tried = None
-        if isinstance(policy, Policy) and policy.support and policy.schema == self.log.schema:
-            own_log = np.isin(self.log.fingerprints, policy.held_out).all()
-            states = self.sample.states
-            tried = (policy.support(states) > 0) & policy.support.inside(states)[:, None] if own_log else None
-        table = None if self.index is None else self._by_table(probabilities, self.index, tried)
+    def scope(self, policy: Any, probabilities: Floats) -> Scope:
+        """Return the rows that score a policy, given its probabilities (points, actions)."""
+        return self._with_all(Scope(self.log, self.sample, probabilities, self.gamma), policy)
+
+    def _with_all(self, scope: Scope, policy: Any) -> Scope:
+        """A replay follows single rows, not sums, so it keeps to the pilot."""
+        return scope if self._parts is None or self.replay else scope.with_all(self._parts, policy)
+
+    def _tried(self, policy: Any, states: Floats) -> Bools | None:
+        """Return what the episodes that chose the policy did, if they are of this same log."""
+        if not (isinstance(policy, Policy) and policy.support and policy.schema == self.log.schema):
+            return None
+        own_log = np.isin(self.log.fingerprints, policy.held_out).all()
+        return (policy.support(states) > 0) & policy.support.inside(states)[:, None] if own_log else None
+
+    def value(self, policy: Any, scope: Scope) -> Valuation:
+        probabilities, tried = scope.probabilities, partial(self._tried, policy)
+        table = None if self.index is None else self._by_table(scope, tried)
         if table and (
             self.sample.has_no_neighbours or len(self.sample.states) <= _FEW_STATES or table.gaps.share <= _FEW_STRAYS
         ):
-            return self._with_propensities(table, probabilities)
-        local = self._by_local_fits(probabilities, tried)
+            return self._with_propensities(table, scope)
+        local = self._by_local_fits(scope, tried(self.sample.states))
         if table and self._misfit(local.reading) > _MISFIT:
-            return self._with_propensities(table, probabilities)
+            return self._with_propensities(table, scope)
         if self.replay is not None:
             return self._by_replay(
                 local, self.replayed(policy, probabilities, local.reading.q, _REPLAY_STEPS, local.reading.weights.sum())
             )
-        return self._with_propensities(local, probabilities)
+        return self._with_propensities(local, scope)
 
-    def _by_table(self, probabilities: Floats, index: StateIndex, tried: Bools | None) -> Valuation:
-        log, sample, at_states = self.log, self.sample, self.sample.state_means(probabilities)
-        lens, support = TableLens(sample, index), Support.of(sample, index)
-        fitted = reading(log, sample, lens.view(filled(at_states), self.gamma), filled(probabilities), self.gamma)
+    def _by_table(self, scope: Scope, tried: Callable[[Floats], Bools | None]) -> Valuation:
+        table, no_columns = scope.table, np.zeros(len(self.log.schema.columns), bool)
+        support, fitted = Support.of(table.sample, table.index), scope.read(table.view)
+        elsewhere = tried(table.sample.states)
         gaps = find_gaps(
-            sample, support, lens, at_states, fitted, self.gamma, np.zeros(len(log.schema.columns), bool), tried
+            table.sample, support, table.lens, table.at_states, table.view.q, self.gamma, no_columns, elsewhere
         )
         stable = is_stable(fitted, self.bounds)
-        return Valuation("table", fitted, 0.0, gaps, support, stable, action_spread(sample, support, fitted))
+        return Valuation("table", fitted, 0.0, gaps, support, stable, action_spread(self.sample, support, fitted))
 
-    def _by_local_fits(self, probabilities: Floats, tried: Bools | None) -> Valuation:
-        sample, at_states = self.sample, self.sample.state_means(probabilities)
+    def _by_local_fits(self, scope: Scope, tried: Bools | None) -> Valuation:
+        sample, at_states = self.sample, scope.at_states
         relevant = relevant_columns(sample, self._rng, at_states, known=self.relevant)
-        ladder = climb(
-            self.log, sample, filled(probabilities), relevant, gamma=self.gamma, bounds=self.bounds, rng=self._rng
-        )
+        ladder = climb(scope, relevant, bounds=self.bounds, rng=self._rng)
         top = ladder.finest
-        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.reading, self.gamma, relevant, tried)
+        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.view.q, self.gamma, relevant, tried)
         stable = is_stable(top.reading, self.bounds)
         return Valuation("local fits", top.reading, ladder.bias, gaps, self.regions, stable, ladder=ladder)
 
@@ -151,32 +162,22 @@ class Valuer:
             local, method="replay", reading=fitted, bias=bias, gaps=gaps, stable=True, left_log=replayed.left
         )
 
-    def _with_propensities(self, fitted: Valuation, probabilities: Floats) -> Valuation:
+    def _with_propensities(self, fitted: Valuation, scope: Scope) -> Valuation:
         """For one step, return the doubly robust estimate: it is unbiased whatever the fit."""
         log, sample = self.log, self.sample
         if log.propensity is None or not log.terminated.all():
             return fitted
-        probabilities = filled(probabilities)
-        chosen = probabilities[log.point, log.action]
-        ratios = chosen / log.propensity
+        ratios = scope.filled[log.point, log.action] / log.propensity
         size = effective_size(ratios)
         # The ratios average 1 if the propensities are right and the log could have taken every action that is needed.
         if size < _ENOUGH_WEIGHTED_ROWS or abs(np.log(ratios.mean())) > 4 / np.sqrt(size):
             return fitted
-        views = [View(np.full_like(fitted.reading.q, log.reward.mean()), sample.count, np.zeros(len(sample.count)))]
+        views = [flat(float(log.reward.mean()), sample)]
         if fitted.ladder:
             views += [rung.view for rung in fitted.ladder.rungs]
         elif self.index:
-            views.append(TableLens(sample, self.index).view(sample.state_means(probabilities), self.gamma))
-        readings = []
-        for view in views:
-            # Take each row out of its own fit, in the residual and in the fitted value alike.
-            leverage = view.leverage[sample.of_row]
-            if leverage.max() < 0.9:
-                weights = (ratios / ratios.sum() - chosen * leverage / len(ratios)) / (1 - leverage)
-                readings.append(
-                    reading(log, sample, replace(view, leverage=0 * view.leverage), probabilities, self.gamma, weights)
-                )
+            views.append(scope.table.view)
+        readings = [scope.read(view, doubly_robust) for view in views if view.leverage.max() < 0.9]
         gaps = replace(fitted.gaps, share=fitted.gaps.chance, stray_visits=0.0, stray_squares=0.0)
         best = min(readings, key=lambda one: one.variance)
         return replace(fitted, method="doubly robust", reading=best, bias=0.0, gaps=gaps, stable=True)
@@ -186,36 +187,25 @@ class Valuer:
 
         Also return how far the fitted value is from what the logged rewards add up to, where noise cannot explain it.
         """
-        log = self.log
-        merged = replace(
-            log, schema=replace(log.schema, actions=log.actions[:1]), taken=np.zeros_like(log.taken), propensity=None
-        )
-        sample, always = Sample.of(merged), np.ones((len(log.states), 1))
-        at_states = always[: len(sample.states)]
+        log, scope = self.log, self._with_all(Scope.of_behaviour(self.log, self.gamma), None)
         if like.ladder is None:
-            views = [TableLens(sample, StateIndex.of(sample)).view(at_states, self.gamma)]
+            table, relevant = scope.table, np.zeros(len(log.schema.columns), bool)
+            readings, support = [scope.read(table.view)], Support.of(table.sample, table.index)
+            gaps = find_gaps(table.sample, support, table.lens, table.at_states, table.view.q, self.gamma, relevant)
         else:
-            lenses = [LocalLens(sample, rung.features, like.ladder.trends) for rung in like.ladder.rungs[-2:]]
-            views = [lens.view(at_states, self.gamma, 0.003) for lens in lenses]
-            if not is_stable(reading(merged, sample, views[-1], always, self.gamma), self.bounds):
-                views = [lenses[-1].view(at_states, self.gamma, smoothing) for smoothing in (1.0, 0.3)]
-        readings = [reading(merged, sample, view, always, self.gamma) for view in views]
+            at_states = scope.filled_at_states
+            lenses = [scope.lens(rung.basis, rung.features) for rung in like.ladder.rungs[-2:]]
+            readings = [scope.read(lens.view(at_states, self.gamma, 0.003)) for lens in lenses]
+            if not is_stable(readings[-1], self.bounds):
+                readings = [scope.read(lenses[-1].view(at_states, self.gamma, smoothing)) for smoothing in (1.0, 0.3)]
+            support = replace(like.support, counts=like.support.counts.sum(axis=1, keepdims=True))
+            gaps = find_gaps(scope.sample, support, lenses[-1], at_states, readings[-1].q, self.gamma, self.relevant)
         fitted, bias = readings[-1], abs(readings[0].estimate - readings[-1].estimate)
-        support = like.support if like.ladder else Support.of(sample, StateIndex.of(sample))
-        lens = lenses[-1] if like.ladder else TableLens(sample, StateIndex.of(sample))
-        if like.ladder:
-            support = replace(support, counts=support.counts.sum(axis=1, keepdims=True))
-        relevant = self.relevant if like.ladder else np.zeros(len(log.schema.columns), bool)
-        gaps = find_gaps(sample, support, lens, at_states, fitted, self.gamma, relevant)
         valuation = Valuation(like.method, fitted, bias, gaps, support, is_stable(fitted, self.bounds))
         if not log.has_starts:
             return valuation, 0.0
 
-        # The logged rewards themselves, with the fit standing in only for what follows a truncation.
-        discounts = self.gamma ** steps_of(log) / log.episodes
-        direct = reading(
-            merged, sample, replace(views[-1], leverage=0 * views[-1].leverage), always, self.gamma, discounts
-        )
+        direct, discounts = scope.read(fitted.view, logged_returns), self.gamma ** steps_of(log) / log.episodes
         is_last = np.diff(log.episode, append=-1) != 0
         beyond = self.gamma * float(discounts[is_last & ~log.terminated].sum())
         apart = abs(direct.estimate - fitted.estimate)

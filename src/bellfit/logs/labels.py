@@ -92,3 +92,34 @@ def match_labels(known: Sequence[Label], labels: pl.Series, *, unknown: int) -> 
             open_ones = ((index, key(label)) for index, label in enumerate(asked) if index not in found)
             found |= {index: places[word] for index, word in open_ones if word in places}
     return np.array([*(found.get(index, unknown) for index in range(len(asked))), EMPTY])[codes]
+
+
+def _places(known: tuple[Label, ...], labels: tuple[Label, ...], exact: bool) -> Ints:
+    if exact and all(isinstance(label, str) for label in known):
+        places = {label: place for place, label in enumerate(known)}
+        return np.array([places.get(str(label), EMPTY) for label in labels], np.int64)
+    return match_labels(known, pl.Series(labels), unknown=EMPTY) if labels else np.zeros(0, np.int64)
+
+
+def widened(known: tuple[Label, ...], labels: tuple[Label, ...], *, exact: bool) -> tuple[Label, ...]:
+    """Add the labels that are new, if they are of the known ones' kind: text takes any, and numbers take numbers."""
+    if not known or known == labels:
+        return labels
+    new = [label for label, place in zip(labels, _places(known, labels, exact), strict=True) if place == EMPTY]
+    if isinstance(known[0], str):
+        return tuple(sorted([*map(str, known), *map(str, new)]))
+    numbers = [label for label in new if not isinstance(label, str)]
+    return tuple(pl.Series([*known, *numbers], strict=False).sort())
+
+
+def among(
+    known: tuple[Label, ...], own: tuple[Label, ...], codes: Ints, table: InputTable, column: str, exact: Sequence[str]
+) -> tuple[tuple[Label, ...], Ints]:
+    """Turn codes of a part's own labels into codes of the whole log's, and return those labels too."""
+    known = widened(known, own, exact=column in exact)
+    places = _places(known, own, column in exact)
+    if (strays := np.flatnonzero(places == EMPTY)).size:
+        stray = max(strays, key=lambda index: isinstance(_meaning(own[index]), str))
+        complaint = "which is not a number, while other cells are. Correct the cell, or write the column as text."
+        table.refuse(int((codes == stray).argmax()) % table.rows, column, complaint)
+    return known, np.append(places, EMPTY)[codes]

@@ -1,6 +1,6 @@
 """What a log holds at each point: the state, the allowed actions and the columns with no role."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
@@ -8,10 +8,10 @@ import polars as pl
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.tables import InputTable, listed, shown
-from bellfit.logs.columns import Cells, code_cells, read_cells
+from bellfit.logs.columns import Cells, code_cells, read_cells, refuse_huge
 from bellfit.logs.episodes import Clock
 from bellfit.logs.fingerprints import hash_numbers, mix
-from bellfit.logs.labels import Label
+from bellfit.logs.labels import EMPTY, Label, among, code_labels
 from bellfit.logs.order import Order
 from bellfit.logs.roles import NEXT, Roles, is_flag
 from bellfit.logs.schema import ALLOWED, Schema, StateColumn
@@ -112,16 +112,7 @@ def read_states(
     columns, now = [column for column, _ in coded], [values[:size] for _, values in coded]
     following = [values[size:] for _, values in coded if len(values) > size]
 
-    shows_next = np.zeros(size, dtype=bool)
-    for values in following:
-        shows_next |= ~np.isnan(_floats(values))
-    if (
-        following
-        and not shows_next.all()
-        and np.logical_and.reduce([np.isnan(_floats(values)) for values in now]).any()
-    ):
-        shows_next[:] = True  # In this log a state may be wholly empty.
-
+    shows_next = _shows_next(now, following, size)
     if clock is not None:
         name = roles.step if clock.steps is not None else "steps_taken" if roles.step else "step"
         while name is None or any(column.name == name for column in columns):
@@ -133,6 +124,47 @@ def read_states(
         notes.append("The log has no state column, so all rows count as one state.")
         columns, now = [_NO_STATE], [pl.zeros(size, eager=True)]
     return States(Schema(tuple(columns), actions), now, following, order(shows_next), None)
+
+
+def read_states_like(order: Order, roles: Roles, schema: Schema, horizon: int | None) -> States:
+    """Read one part of a log, whose columns are settled."""
+    table, size = order.table, order.table.rows
+    columns, now, following, clock = list(schema.columns), [], [], None
+    for index, column in enumerate(schema.columns):
+        if index == schema.clock:
+            clock = order.position if schema.steps is None else order(schema.read_clock(table, column))
+            continue
+        names = (
+            column.name,
+            *([roles.following[column.name]] if horizon != 1 and column.name in roles.following else []),
+        )
+        if column.categories is None:
+            values = [replace(column, name=name).encode(table) for name in names]
+            for name, own in zip(names, values, strict=True):
+                refuse_huge(table, name, own)
+        else:
+            labels = table.labels(*names, allow_empty=True)
+            coded = code_labels(table, column.name, labels, [], exact=column.name in roles.categorical)
+            categories, codes = among(column.categories, *coded, table, column.name, roles.categorical)
+            columns[index] = replace(column, categories=categories)
+            values = np.split(np.where(codes == EMPTY, np.nan, codes), len(names))
+        now.append(pl.Series(values[0]))
+        following += map(pl.Series, values[1:])
+    shows_next = order(_shows_next(now, following, size))
+    return States(replace(schema, columns=tuple(columns)), now, following, shows_next, clock)
+
+
+def _shows_next(now: list[pl.Series], following: list[pl.Series], size: int) -> Bools:
+    shows_next = np.zeros(size, dtype=bool)
+    for values in following:
+        shows_next |= ~np.isnan(_floats(values))
+    if (
+        following
+        and not shows_next.all()
+        and np.logical_and.reduce([np.isnan(_floats(values)) for values in now]).any()
+    ):
+        shows_next[:] = True  # In this log a state may be wholly empty.
+    return shows_next
 
 
 def allowed_at_points(

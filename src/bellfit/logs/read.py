@@ -1,26 +1,16 @@
-"""Reading a log: from a table of decisions to checked, encoded transitions."""
+"""Reading a log."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Literal
 
-import numpy as np
-import polars as pl
-
-from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.cells import fold, narrowed
+from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
-from bellfit.base.frames import UNNAMED
-from bellfit.base.tables import InputTable, Source, read_table, shown
-from bellfit.logs import fingerprints
-from bellfit.logs.columns import read_actions, refuse_huge
-from bellfit.logs.episodes import check_gaps, read_clock, read_ends, read_groups, read_identifiers
-from bellfit.logs.labels import EMPTY
-from bellfit.logs.log import ENDED, Log
-from bellfit.logs.order import Order, arrange, read_steps, sorting
-from bellfit.logs.points import allowed_at_points, extras_at_points, read_states
-from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
-from bellfit.logs.traps import refuse_leaks
+from bellfit.base.tables import Source
+from bellfit.logs.log import Log
+from bellfit.logs.parts import LargeLog
+from bellfit.logs.pieces import Pieces, open_table
+from bellfit.logs.roles import Names
+from bellfit.logs.transitions import Settings, log_of
 
 
 def read_log(
@@ -44,6 +34,9 @@ def read_log(
 ) -> Log:
     """Read a table with one row a decision: CSV, Parquet, xlsx, JSON Lines, or a Polars or pandas frame.
 
+    A folder or a glob of files is one table. Above about a million rows, reading waits until the log is used, and
+    `learn` and `evaluate` then take it part by part.
+
     Each role is in the column of its own name, unless its keyword names another. The state is every other column but
     those in `ignore`, row indexes, identifiers, timestamps and `target_` columns, unless `state` lists it.
 
@@ -61,141 +54,9 @@ def read_log(
     named = {"episode": episode, "step": step, "action": action, "reward": reward, "group": group}
     named |= {"terminated": terminated, "truncated": truncated, "propensity": propensity}
     named = {role: None if name is None else str(name) for role, name in named.items()}
-    header = [name or role for role, name in named.items()]
-    table = read_table(source, header=header, sheet=sheet).without_empty_rows()
-
-    notes: list[str] = []
-    roles = assign_roles(table, named, state, ignore, categorical, notes)
-    if not table.rows:
-        raise InputError(f"{table.name} has a header and no rows. Export the table again.")
-    table = _with_episodes_in_places(table, roles)
-    order, labels, row_hashes = _order_rows(table, roles, horizon, notes)
-    actions, taken = read_actions(table, roles, order.in_file_order(order.is_last), notes)
-    taken = order(taken)
-    clock = None if horizon is None else read_clock(order, roles, horizon, notes)
-    states = read_states(order, roles, actions, horizon, clock, notes)
-
-    has_starts = roles.episode is not None or horizon == 1
-    if not has_starts:
-        notes.append("The log has no episodes and so no start states: values are averaged over the logged states.")
-    if not states.has_next_columns:
-        check_gaps(order, roles, allow_gaps, notes)
-    at_horizon = None if clock is None or horizon is None else clock.count == horizon - 1
-    stops = order.is_last if has_starts else ~states.shows_next
-    is_terminated = read_ends(order, roles, ends, at_horizon, stops)
-    is_transition = is_terminated | ~order.is_last | states.shows_next
-    rewards, propensities = _read_outcomes(order, roles, taken, is_transition)
-    if labels is None:
-        prints = fingerprints.row_fingerprints(row_hashes)
-    else:
-        prints = fingerprints.episode_fingerprints(order, labels, pl.Series(actions), taken, rewards)
-
-    # A row whose `next_` cells differ from the following row makes a point of its own.
-    parents = np.flatnonzero(states.shows_next & ~is_terminated & ~states.repeats_next_row(order))
-    next_point = np.arange(1, table.rows + 1)
-    next_point[is_terminated] = ENDED
-    next_point[parents] = table.rows + np.arange(len(parents))
-    next_point, rewards = next_point[is_transition], rewards[is_transition]
-    points = states.at_points(order, parents)
-    log = Log(
-        schema=states.schema,
-        horizon=horizon,
-        has_starts=has_starts,
-        labelled=labels is not None,
-        notes=(),
-        states=points,
-        allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
-        taken=_extended(taken, np.full(len(parents), EMPTY)),
-        point_episode=_extended(order.episode, order.episode[parents]),
-        extras=extras_at_points(order, roles, states.schema, parents),
-        point=np.flatnonzero(is_transition),
-        next_point=next_point,
-        reward=rewards,
-        propensity=None if propensities is None else propensities[is_transition],
-        starts=order.starts,
-        group=read_groups(order, roles),
-        fingerprints=prints,
+    state, ignore, categorical = (
+        names if names is None or isinstance(names, str) else list(names) for names in (state, ignore, categorical)
     )
-    if roles.state is None:
-        refuse_leaks(log, roles, table.name)
-    if log.episodes == 1:
-        notes.append("The log is a single episode, so it cannot show how episodes differ.")
-    if len(actions) == 1:
-        notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
-    return replace(log, notes=tuple(notes))
-
-
-def _extended(at_rows: Ints, beyond: Ints) -> Ints:
-    """Return a value for each point, without copying where the points are the rows."""
-    return np.append(at_rows, beyond) if beyond.size else at_rows
-
-
-def _with_episodes_in_places(table: InputTable, roles: Roles) -> InputTable:
-    """Make every message name the row's episode and step."""
-
-    def place(row: int) -> str:
-        columns = {"episode": roles.episode, "step": roles.step}
-        cells = {
-            role: narrowed(table.frame.get_column(column).slice(row, 1))[0]
-            for role, column in columns.items()
-            if column
-        }
-        words = ", ".join(f"{role} {shown(cell)[1:-1]}" for role, cell in cells.items() if cell is not None)
-        return f"{table.place(row)} ({words})" if words else table.place(row)
-
-    return replace(table, place=place)
-
-
-def _order_rows(
-    table: InputTable, roles: Roles, horizon: int | None, notes: list[str]
-) -> tuple[Order, pl.Series | None, Ints]:
-    """Return the order of the rows, with the episodes' labels or, where there are none, each row's hash."""
-    if roles.episode is not None:
-        labels, episode = read_identifiers(table, roles.episode, roles)
-        order = arrange(table, episode, roles.step)
-        if roles.step is None and not order.is_first.all():
-            notes.append("There is no step column, so the rows of an episode are taken in the order of the file.")
-        return order, labels, episode[:0]
-    if horizon != 1 and not roles.following.keys() - roles.used:
-        table.require(
-            "episode",
-            "Name the column that tells episodes apart with --episode. If each row is a decision of its own, give "
-            f"--horizon 1, or give the next state in {NEXT} columns.",
-        )
-        raise InputError(f"{table.name}: the episode column is ignored, or has another role. Name one with --episode.")
-    content = [
-        name for name in table.frame.columns if not fold(name).startswith((TARGET, NEXT + TARGET, fold(UNNAMED)))
-    ]
-    hashes = fingerprints.row_hashes(table, content)
-    order = Order(table, None, np.arange(table.rows))
-    if roles.step is not None:
-        readings, is_number = read_steps(table, roles.step)
-        order = replace(order, rows=sorting(readings[0], hashes))
-        order = replace(order, steps=order(readings[0]) if is_number else None)
-    return order, None, order(hashes)
-
-
-def _read_outcomes(order: Order, roles: Roles, taken: Ints, is_transition: Bools) -> tuple[Floats, Floats | None]:
-    """Return each row's reward and propensity, after checking that every transition is complete."""
-    table, mend = order.table, "Fill it in, or remove the episode."
-    reward = table.numbers(roles.reward, allow_empty=True)
-    refuse_huge(table, roles.reward, reward)
-    reward = order(reward)
-    is_decision = is_transition | (order.is_first & (roles.episode is not None))
-    order.refuse_any(is_decision & (taken == EMPTY), roles.action, f"where an action is needed. {mend}")
-    order.refuse_any(is_transition & np.isnan(reward), roles.reward, f"where a finite number is needed. {mend}")
-    if not is_transition.any():
-        raise InputError(
-            f"{table.name} has no transition: each episode is one truncated row. If each row is a whole decision, "
-            "give --horizon 1. Otherwise check the column given to --episode."
-        )
-    if roles.propensity is None:
-        return reward, None
-    propensity = order(table.numbers(roles.propensity, allow_empty=True))
-    order.refuse_any(
-        is_transition & ~((propensity > 0) & (propensity <= 1)),
-        roles.propensity,
-        "but a propensity is a probability above 0 and at most 1, not a percentage or a logarithm. Correct it, or "
-        f"do without the column: --ignore {shown(roles.propensity)}.",
-    )
-    return reward, propensity
+    settings = Settings(named, state, ignore, categorical, ends, horizon, allow_gaps)
+    table = open_table(source, [name or role for role, name in named.items()], sheet)
+    return LargeLog(table, settings) if isinstance(table, Pieces) else log_of(table, settings)[0]

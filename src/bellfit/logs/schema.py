@@ -1,7 +1,8 @@
 """The state columns and action labels of a log, and how raw rows become numbers."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -12,7 +13,7 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.base.plain import plain
 from bellfit.base.tables import InputTable, Source, read_table, shown
-from bellfit.logs.labels import EMPTY, factorize, match_labels
+from bellfit.logs.labels import EMPTY, factorize, match_labels, widened
 from bellfit.logs.labels import Label as Label
 from bellfit.logs.order import arrange, seconds
 
@@ -84,10 +85,10 @@ class Schema:
         table = read_table(source, header=self.header)
         states = np.empty((table.rows, len(self.columns)))
         for index, column in enumerate(self.columns):
-            states[:, index] = self._read_clock(table, column) if index == self.clock else column.encode(table)
+            states[:, index] = self.read_clock(table, column) if index == self.clock else column.encode(table)
         return states
 
-    def _read_clock(self, table: InputTable, clock: StateColumn) -> Floats | Ints:
+    def read_clock(self, table: InputTable, clock: StateColumn) -> Floats | Ints:
         if self.counted_by and table.find(clock.name) is None:
             mend = f"The policy needs it to count steps. Add it, or add {shown(clock.name)} with the count from 0."
             episode, *step = (table.require(name, mend) for name in self.counted_by)
@@ -139,6 +140,16 @@ class Schema:
         if table.frame.width != 1:
             raise InputError(f"Actions must be one label a row, and these have {table.frame.width} values a row.")
         return match_labels(self.actions, _labels_like(self.actions, table, table.frame.columns[0]), unknown=EMPTY)
+
+    def widened(self, other: "Schema", exact: Sequence[str], action: str) -> "Schema":
+        """Add the labels of another part of the same log. In the `exact` columns, spellings count."""
+        columns = tuple(
+            own
+            if own.categories is None
+            else replace(own, categories=widened(own.categories, theirs.categories or (), exact=own.name in exact))
+            for own, theirs in zip(self.columns, other.columns, strict=True)
+        )
+        return replace(self, columns=columns, actions=widened(self.actions, other.actions, exact=action in exact))
 
     def to_plain(self) -> dict[str, Any]:
         return dict(plain(self))

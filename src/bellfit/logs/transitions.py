@@ -1,0 +1,188 @@
+"""From a table of decisions to checked, encoded transitions."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.cells import fold, narrowed
+from bellfit.base.errors import InputError
+from bellfit.base.frames import UNNAMED
+from bellfit.base.tables import InputTable, shown
+from bellfit.logs import fingerprints
+from bellfit.logs.columns import read_actions, refuse_huge
+from bellfit.logs.episodes import Clock, check_gaps, read_clock, read_ends, read_groups, read_identifiers
+from bellfit.logs.labels import EMPTY, among
+from bellfit.logs.log import ENDED, Log
+from bellfit.logs.order import Order, arrange, read_steps, sorting
+from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
+from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
+from bellfit.logs.schema import Schema
+from bellfit.logs.traps import refuse_leaks
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The keywords of `read_log`."""
+
+    named: dict[str, str | None]
+    state: Names
+    ignore: Names
+    categorical: Names
+    ends: str | None
+    horizon: int | None
+    allow_gaps: bool
+
+    def roles(self, table: InputTable, notes: list[str]) -> Roles:
+        return assign_roles(table, self.named, self.state, self.ignore, self.categorical, notes)
+
+
+def log_of(table: InputTable, settings: Settings, like: tuple[Schema, Roles] | None = None) -> tuple[Log, Roles]:
+    """Check and encode a table.
+
+    With `like` it is one part of a log, whose columns are settled. Its schema then adds only the labels that are new,
+    and rows with no episode keep their bare hashes as fingerprints.
+    """
+    table, horizon = table.without_empty_rows(), settings.horizon
+    notes: list[str] = []
+    known, roles = like or (None, settings.roles(table, notes))
+    if not table.rows:
+        raise InputError(f"{table.name} has a header and no rows. Export the table again.")
+    table = _with_episodes_in_places(table, roles)
+    order, labels, row_hashes = _order_rows(table, roles, horizon, notes)
+    actions, taken = read_actions(table, roles, order.in_file_order(order.is_last), notes)
+    if known is not None:
+        actions, taken = among(known.actions, actions, taken, table, roles.action, roles.categorical)
+    taken = order(taken)
+    clock = None if horizon is None else read_clock(order, roles, horizon, notes)
+    if known is None:
+        states = read_states(order, roles, actions, horizon, clock, notes)
+    else:
+        states = read_states_like(order, roles, replace(known, actions=actions), horizon)
+        clock = clock if states.clock is None else Clock(states.clock, known.steps)
+
+    has_starts = roles.episode is not None or horizon == 1
+    if not has_starts:
+        notes.append("The log has no episodes and so no start states: values are averaged over the logged states.")
+    if not states.has_next_columns:
+        check_gaps(order, roles, settings.allow_gaps, notes)
+    at_horizon = None if clock is None or horizon is None else clock.count == horizon - 1
+    stops = order.is_last if has_starts else ~states.shows_next
+    is_terminated = read_ends(order, roles, settings.ends, at_horizon, stops)
+    is_transition = is_terminated | ~order.is_last | states.shows_next
+    rewards, propensities = _read_outcomes(order, roles, taken, is_transition)
+    if labels is None:
+        prints = row_hashes if like else fingerprints.row_fingerprints(row_hashes)
+    else:
+        prints = fingerprints.episode_fingerprints(order, labels, pl.Series(actions), taken, rewards)
+
+    # A row whose `next_` cells differ from the following row makes a point of its own.
+    parents = np.flatnonzero(states.shows_next & ~is_terminated & ~states.repeats_next_row(order))
+    next_point = np.arange(1, table.rows + 1)
+    next_point[is_terminated] = ENDED
+    next_point[parents] = table.rows + np.arange(len(parents))
+    next_point, rewards = next_point[is_transition], rewards[is_transition]
+    points = states.at_points(order, parents)
+    log = Log(
+        schema=states.schema,
+        horizon=horizon,
+        has_starts=has_starts,
+        labelled=labels is not None,
+        notes=(),
+        states=points,
+        allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
+        taken=_extended(taken, np.full(len(parents), EMPTY)),
+        point_episode=_extended(order.episode, order.episode[parents]),
+        extras=extras_at_points(order, roles, states.schema, parents),
+        point=np.flatnonzero(is_transition),
+        next_point=next_point,
+        reward=rewards,
+        propensity=None if propensities is None else propensities[is_transition],
+        starts=order.starts,
+        group=read_groups(order, roles),
+        fingerprints=prints,
+    )
+    if roles.state is None and like is None:
+        refuse_leaks(log, roles, table.name)
+    if log.episodes == 1:
+        notes.append("The log is a single episode, so it cannot show how episodes differ.")
+    if len(actions) == 1:
+        notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
+    return replace(log, notes=tuple(notes)), roles
+
+
+def _extended(at_rows: Ints, beyond: Ints) -> Ints:
+    """Return a value for each point, without copying where the points are the rows."""
+    return np.append(at_rows, beyond) if beyond.size else at_rows
+
+
+def _with_episodes_in_places(table: InputTable, roles: Roles) -> InputTable:
+    """Make every message name the row's episode and step."""
+
+    def place(row: int) -> str:
+        columns = {"episode": roles.episode, "step": roles.step}
+        cells = {
+            role: narrowed(table.frame.get_column(column).slice(row, 1))[0]
+            for role, column in columns.items()
+            if column
+        }
+        words = ", ".join(f"{role} {shown(cell)[1:-1]}" for role, cell in cells.items() if cell is not None)
+        return f"{table.place(row)} ({words})" if words else table.place(row)
+
+    return replace(table, place=place)
+
+
+def _order_rows(
+    table: InputTable, roles: Roles, horizon: int | None, notes: list[str]
+) -> tuple[Order, pl.Series | None, Ints]:
+    """Return the order of the rows, with the episodes' labels or, where there are none, each row's hash."""
+    if roles.episode is not None:
+        labels, episode = read_identifiers(table, roles.episode, roles)
+        order = arrange(table, episode, roles.step)
+        if roles.step is None and not order.is_first.all():
+            notes.append("There is no step column, so the rows of an episode are taken in the order of the file.")
+        return order, labels, episode[:0]
+    if horizon != 1 and not roles.following.keys() - roles.used:
+        table.require(
+            "episode",
+            "Name the column that tells episodes apart with --episode. If each row is a decision of its own, give "
+            f"--horizon 1, or give the next state in {NEXT} columns.",
+        )
+        raise InputError(f"{table.name}: the episode column is ignored, or has another role. Name one with --episode.")
+    content = [
+        name for name in table.frame.columns if not fold(name).startswith((TARGET, NEXT + TARGET, fold(UNNAMED)))
+    ]
+    hashes = fingerprints.row_hashes(table, content)
+    order = Order(table, None, np.arange(table.rows))
+    if roles.step is not None:
+        readings, is_number = read_steps(table, roles.step)
+        order = replace(order, rows=sorting(readings[0], hashes))
+        order = replace(order, steps=order(readings[0]) if is_number else None)
+    return order, None, order(hashes)
+
+
+def _read_outcomes(order: Order, roles: Roles, taken: Ints, is_transition: Bools) -> tuple[Floats, Floats | None]:
+    """Return each row's reward and propensity, after checking that every transition is complete."""
+    table, mend = order.table, "Fill it in, or remove the episode."
+    reward = table.numbers(roles.reward, allow_empty=True)
+    refuse_huge(table, roles.reward, reward)
+    reward = order(reward)
+    is_decision = is_transition | (order.is_first & (roles.episode is not None))
+    order.refuse_any(is_decision & (taken == EMPTY), roles.action, f"where an action is needed. {mend}")
+    order.refuse_any(is_transition & np.isnan(reward), roles.reward, f"where a finite number is needed. {mend}")
+    if not is_transition.any():
+        raise InputError(
+            f"{table.name} has no transition: each episode is one truncated row. If each row is a whole decision, "
+            "give --horizon 1. Otherwise check the column given to --episode."
+        )
+    if roles.propensity is None:
+        return reward, None
+    propensity = order(table.numbers(roles.propensity, allow_empty=True))
+    order.refuse_any(
+        is_transition & ~((propensity > 0) & (propensity <= 1)),
+        roles.propensity,
+        "but a propensity is a probability above 0 and at most 1, not a percentage or a logarithm. Correct it, or "
+        f"do without the column: --ignore {shown(roles.propensity)}.",
+    )
+    return reward, propensity
