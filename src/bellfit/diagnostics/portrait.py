@@ -194,7 +194,7 @@ def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]
         starts = np.union1d(starts, values[1:2]) if len(starts) == 1 else starts
         bands = np.searchsorted(starts, cells, side="right") - 1
         lasts = values[np.append(np.searchsorted(values, starts[1:]), 0) - 1]
-        spans = zip(starts, lasts, strict=True)
+        spans = zip(starts.tolist(), lasts.tolist(), strict=True)
         labels = [
             " to ".join(dict.fromkeys(_mark(schema, column, end, np.append(starts, values[-1])) for end in span))
             for span in spans
