@@ -174,7 +174,7 @@ def _bins(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[tuple[
     widest = max(len(_mark(schema, column, end, marks)) for end in marks[[0, -1]])
     count = 5 if widest <= 4 else 3 if widest <= 8 else 2
     chosen = np.unique(np.linspace(0, len(marks) - 1, count).round().astype(int))
-    ticks = [(at + shift, _mark(schema, column, marks[at], marks)) for at in chosen]
+    ticks = [(at + shift, _mark(schema, column, float(marks[at]), marks)) for at in chosen]
     if empty.any():
         bins[empty] = len(edges) + 1
         ticks[-1] = (len(edges) + 2, "empty")
@@ -194,7 +194,7 @@ def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]
         starts = np.union1d(starts, values[1:2]) if len(starts) == 1 else starts
         bands = np.searchsorted(starts, cells, side="right") - 1
         lasts = values[np.append(np.searchsorted(values, starts[1:]), 0) - 1]
-        spans = zip(starts.tolist(), lasts.tolist(), strict=True)
+        spans = zip(starts, lasts, strict=True)
         labels = [
             " to ".join(dict.fromkeys(_mark(schema, column, end, np.append(starts, values[-1])) for end in span))
             for span in spans
