@@ -50,6 +50,7 @@ from .mdp.read import from_quantecon as from_quantecon
 from .mdp.read import read_model as read_model
 from .mdp.solver import solve as solve
 from .online.classes import ValueClass as ValueClass
+from .online.deep import DQN as DQN
 from .online.elimination import eliminate_models as eliminate_models
 from .online.elimination import olive as olive
 from .online.linear import LSVI as LSVI

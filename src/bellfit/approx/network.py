@@ -54,9 +54,7 @@ class NetworkFunction:
     def __call__(self, states: Floats) -> Floats:
         if len(states) > _BLOCK:
             return np.concatenate([self(states[rows]) for rows in blocks(len(states), _BLOCK)])
-        return self.outputs(network_inputs(self.embedding, states))
-
-    def outputs(self, x: Floats) -> Floats:
+        x = network_inputs(self.embedding, states)
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
             x = np.maximum(x @ weights + biases, 0)
         return x @ self.weights[-1] + self.biases[-1]

@@ -16,7 +16,7 @@ def command(
     horizon: Annotated[
         int | None, typer.Option(help="The most steps of an episode. By default the time limit.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, ucbvi, lsvi-ucb, rlsvi or epsilon-greedy.")] = "auto",
+    method: Annotated[str, typer.Option(help="auto, ucbvi, lsvi-ucb, rlsvi, epsilon-greedy, dqn or brm.")] = "auto",
     features: Annotated[str | None, typer.Option(help="module:function, from (observation, step) to a vector.")] = None,
     option: Annotated[list[str] | None, typer.Option(help="name=value for the environment. May be repeated.")] = None,
     optimum: Annotated[float | None, typer.Option(help="The best expected return, for the regret.")] = None,

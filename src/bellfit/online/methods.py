@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import partial
 
 from bellfit.base.errors import InputError
+from bellfit.online.deep import DQN
 from bellfit.online.linear import LSVI
 from bellfit.online.protocol import Method
 from bellfit.online.tabular import UCBVI, EpsilonGreedy
@@ -13,6 +14,8 @@ METHODS: dict[str, Callable[[], Method]] = {
     "lsvi-ucb": LSVI,
     "rlsvi": partial(LSVI, randomised=True),
     "epsilon-greedy": EpsilonGreedy,
+    "dqn": DQN,
+    "brm": partial(DQN, gradient="residual"),
 }
 
 
