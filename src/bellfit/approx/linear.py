@@ -108,7 +108,7 @@ class LeastSquares:
             prior = max(settings.caution, _LEAST_CAUTION) * identity
             invert: Callable[[Floats], Floats] = np.linalg.inv if settings.features.smoothing else pseudo_inverse
         else:
-            prior = settings.caution * len(identity) / rows * sum(grams)
+            prior = settings.caution * len(identity) / rows * sums.sum(axis=0)
             invert = pseudo_inverse
         self.grams = [gram + prior + settings.ridge * identity for gram in grams]
         self._inverses = np.array([invert(gram) for gram in self.grams])

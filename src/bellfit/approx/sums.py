@@ -58,9 +58,8 @@ def _merged(parts: list[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
     cells = sparse.csr_array((count / total[cell], (cell, np.arange(len(cell)))))
     places = sparse.csr_array((np.ones(len(place)), (place, np.arange(len(place)))))
     links = sparse.block_diag([sample.successors for sample in samples], "csr")
-    flags = max((sample.allowed.shape[1] for sample in samples if sample.allowed is not None), default=0)
     allowed = np.concatenate(
-        [np.ones((len(one.states), flags), bool) if one.allowed is None else one.allowed for one in samples]
+        [np.ones((len(one.states), actions), bool) if one.allowed is None else one.allowed for one in samples]
     )
     whole = replace(
         samples[0],

@@ -56,7 +56,7 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
     say(f"\nVerdict: {result.verdict}")
     say_list(result.reasons)
 
-    log, scored = result.log, 0 if result.scored is None else result.scored.episodes
+    log, scored = result.log, result.scored_episodes
     names, more = log.state_columns[:_MOST_COLUMNS], len(log.state_columns) - _MOST_COLUMNS
     say(f"\nLog: {log.transitions:,} transitions in {log.episodes:,} episodes, of which {scored:,} were scored")
     say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))

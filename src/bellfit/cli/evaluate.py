@@ -9,7 +9,7 @@ import typer
 from bellfit.base.errors import InputError
 from bellfit.cli.answer import Gamma, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
-from bellfit.cli.output import Json, Seed, progress_bar
+from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 
 if TYPE_CHECKING:
     from bellfit.logs.log import Log
@@ -33,6 +33,7 @@ def command(
         Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
     ] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Say what a policy is worth, from a log of other decisions."""
@@ -55,6 +56,7 @@ def command(
             target_probs=target_probs,
             gamma=gamma,
             seed=seed,
+            cluster=cluster,
             progress=progress,
         )
     deliver(result, out, json)
@@ -62,11 +64,12 @@ def command(
 
 def read_for_policy(read: LogReader, policy: "Policy | None", column: str | None, prefix: str | None) -> "Log":
     """Read the log with the target's columns out of the state, and with a saved policy's codes read as codes."""
-    from bellfit.base.tables import listed, read_table, shown
+    from bellfit.base.tables import listed, shown
+    from bellfit.logs.pieces import first_rows, open_table
 
     roles = ("episode", "step", "action", "reward", "terminated", "truncated", "propensity", "group")
     header = [getattr(read, role) or role for role in roles]
-    table = read_table(read.path, header=header, sheet=read.sheet)
+    table = first_rows(source := open_table(read.path, header, read.sheet))
     targets, codes = [], []
     if column is not None:
         targets = [table.require(column, "Correct the name given to --target-action.")]
@@ -86,4 +89,4 @@ def read_for_policy(read: LogReader, policy: "Policy | None", column: str | None
             if one.kind != "constant" and index != schema.clock:
                 table.require(one.name, "The policy decides by it. Add it, or rename the column that holds it.")
         codes = [one.name for one in schema.columns if one.categories and not isinstance(one.categories[0], str)]
-    return replace(read, path=table, categorical=[*(read.categorical or ()), *codes])(targets)  # type: ignore[arg-type]
+    return replace(read, path=source, categorical=[*(read.categorical or ()), *codes])(targets)  # type: ignore[arg-type]

@@ -7,7 +7,7 @@ import typer
 
 from bellfit.cli.answer import Gamma, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
-from bellfit.cli.output import Json, Seed, progress_bar
+from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 from bellfit.workflows.methods import METHODS
 
 
@@ -21,6 +21,7 @@ def command(
     gamma: Gamma = None,
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The kind of function to fit.")] = "auto",
     seed: Seed = 0,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Learn a better policy from a log, and say what it is worth."""
@@ -31,5 +32,5 @@ def command(
     refuse_overwriting([read.path], [out / name for name in FILES])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        result = learn(read(), gamma=gamma, method=method, seed=seed, progress=progress)
+        result = learn(read(), gamma=gamma, method=method, seed=seed, cluster=cluster, progress=progress)
     deliver(result, out, json)

@@ -31,7 +31,10 @@ def _columns(meaning: str) -> Any:
 class LogReader:
     """What the command line says of the log. Calling it reads the log."""
 
-    path: Annotated[Path, typer.Argument(metavar="LOG", help="One row a decision: CSV, Parquet, xlsx or JSON Lines.")]
+    path: Annotated[
+        Path,
+        typer.Argument(metavar="LOG", help="CSV, Parquet, xlsx, JSON Lines, or a folder or glob."),
+    ]
     episode: Annotated[str | None, _column("Names the episode. Default: episode.")] = None
     step: Annotated[str | None, _column("A number or a date that orders the rows. Default: step.")] = None
     action: Annotated[str | None, _column("What was done. Default: action.")] = None

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bellfit.cli.output import Json, Seed, complain, print_json, print_table, progress_bar, say
+from bellfit.cli.output import Cluster, Json, Seed, complain, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from bellfit.studies.frame.runner import Claim
@@ -18,6 +18,7 @@ def command(
     list_only: Annotated[bool, typer.Option("--list", help="Name the claims, and run nothing.")] = False,
     out: Annotated[Path | None, typer.Option(file_okay=False, help="A folder for report.html and claims.json.")] = None,
     seed: Seed = 0,
+    cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Run the theory's claims and check them. Exits with 1 if one fails."""
@@ -39,7 +40,7 @@ def command(
         return
 
     with progress_bar() as progress:
-        claims = reproduce(ids or (), seed=seed, progress=progress)
+        claims = reproduce(ids or (), seed=seed, cluster=cluster, progress=progress)
     skipped = [study for study in chosen if study.missing_extra]
     for study in skipped:
         complain(f'{study.id} was not run. It needs: pip install "bellfit[{study.missing_extra}]"')

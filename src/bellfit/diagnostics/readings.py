@@ -90,9 +90,9 @@ def reading(
     by_episode += (v[log.starts] - estimate) / log.episodes
     influence = np.bincount(log.group, by_episode - by_episode.mean())
     hidden = pooled * float(np.sum((weights * np.minimum(leverage, 1)) ** 2))
-    by_group = (np.bincount(log.group[log.episode], size, len(influence)) for size in (weights**2, np.abs(weights)))
+    squares, sizes = (np.bincount(log.group[log.episode], x, len(influence)) for x in (weights**2, np.abs(weights)))
     totals = (float(weights.sum()), float(weights @ log.reward), float(np.abs(residuals).max()))
-    return Reading(estimate, influence, weights, residuals, hidden, view.q, v, Tally(*by_group, *totals), view)
+    return Reading(estimate, influence, weights, residuals, hidden, view.q, v, Tally(squares, sizes, *totals), view)
 
 
 def corrected(

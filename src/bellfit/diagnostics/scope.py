@@ -67,9 +67,9 @@ class Scope:
     @classmethod
     def of_behaviour(cls, log: Log, gamma: float) -> "Scope":
         """The logged behaviour is the only policy of a log whose actions all count as one."""
-        schema = replace(log.schema, actions=log.actions[:1])
+        schema = replace(log.schema, actions=log.schema.actions[:1])
         log = replace(log, schema=schema, taken=np.zeros_like(log.taken), propensity=None)
-        return cls(log, Sample.of(log), np.ones((len(log.states), 1)), gamma)
+        return cls(log, replace(Sample.of(log), allowed=None), np.ones((len(log.states), 1)), gamma)
 
     @cached_property
     def at_states(self) -> Floats:

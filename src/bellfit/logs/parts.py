@@ -1,7 +1,7 @@
 """A large log, dealt into parts that each hold a random sample of whole episodes under one schema."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from itertools import accumulate, groupby
 from typing import Any
@@ -18,7 +18,7 @@ from bellfit.logs.fingerprints import hash_labels, mix, row_fingerprints
 from bellfit.logs.log import ENDED, Log
 from bellfit.logs.pieces import Piece, Pieces, Rows
 from bellfit.logs.roles import Roles
-from bellfit.logs.schema import Schema
+from bellfit.logs.schema import Label, Schema
 from bellfit.logs.transitions import Settings, log_of
 
 _FAN = 64  # A job deals its rows into at most so many hands, or the jobs would grow with the square of the parts.
@@ -44,6 +44,7 @@ class Parts:
     workers: Workers
     parts: list[Part]
     extremes: Log  # the episodes with the least and greatest rewards, and the longest
+    roles: Roles
 
     @cached_property
     def pilot(self) -> Log:
@@ -74,9 +75,8 @@ class Parts:
                 chosen.append(part)
             elif own.any():
                 (log,) = self.workers.keep(Log.select, [part.log], [own])
-                chosen.append(
-                    Part(log, *next(self.workers.map(_measures, [log]))[:1], part.fingerprints[own], part.group[own])
-                )
+                transitions, _, group = next(self.workers.map(_measures, [log]))
+                chosen.append(Part(log, transitions, part.fingerprints[own], group))
         return replace(self, parts=chosen)
 
 
@@ -88,64 +88,8 @@ def _measures(log: Log) -> tuple[int, Ints, Ints]:
     return log.transitions, log.fingerprints, log.group
 
 
-@dataclass(eq=False)
-class _Opened:
-    here: Parts | None = None
-    facts: dict[str, Any] = field(default_factory=dict)
-
-
-class LargeLog(Log):
-    """A log that is read when it is first used. `learn` and `evaluate` visit it part by part.
-
-    Asking for one of its arrays, as the plain algorithms do, reads all of it into memory.
-    """
-
-    _FACTS = ("schema", "horizon", "has_starts", "labelled", "notes")
-
-    def __init__(self, pieces: Pieces, settings: Settings) -> None:
-        self._pieces, self._settings, self._opened = pieces, settings, _Opened()
-
-    def parts(self, workers: Workers, progress: Progress = silent) -> Parts:
-        """Read and check every row where the workers are. On this machine that is done once."""
-        is_here = type(workers) is Workers
-        if is_here and self._opened.here:
-            return self._opened.here
-        parts = _read(self._pieces, self._settings, workers, progress)
-        facts = {name: getattr(parts.extremes, name) for name in self._FACTS}
-        self._opened.facts = facts | {"episodes": parts.episodes, "transitions": parts.transitions}
-        self._opened.here = parts if is_here else self._opened.here
-        return parts
-
-    @cached_property
-    def whole(self) -> Log:
-        return log_of(self._pieces.table(), self._settings)[0]
-
-    @property
-    def episodes(self) -> int:
-        return int(self._fact("episodes"))
-
-    @property
-    def transitions(self) -> int:
-        return int(self._fact("transitions"))
-
-    def select(self, keep: Bools) -> Log:
-        return self.whole.select(keep)
-
-    def _fact(self, name: str) -> Any:
-        if not self._opened.facts and "whole" not in vars(self):
-            self.parts(Workers())
-        return self._opened.facts[name] if self._opened.facts else getattr(self.whole, name)
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in Log.__dataclass_fields__:
-            raise AttributeError(name)
-        return self._fact(name) if name in self._FACTS else getattr(self.whole, name)
-
-    def __repr__(self) -> str:
-        return f"LargeLog({self._pieces.name!r}, about {self._pieces.rows:,} rows)"
-
-
-def _read(pieces: Pieces, settings: Settings, workers: Workers, progress: Progress) -> Parts:
+def read_parts(pieces: Pieces, settings: Settings, workers: Workers, progress: Progress = silent) -> Parts:
+    """Read and check every row, where the workers are."""
     progress("bringing episodes together", 0, 1)
     count = -(-pieces.rows // pieces.part_rows)
     numbered = list(enumerate(pieces.pieces))
@@ -157,10 +101,11 @@ def _read(pieces: Pieces, settings: Settings, workers: Workers, progress: Progre
 
     sizes = list(workers.map(_height, hands))
     hands = [hand for hand, size in zip(hands, sizes, strict=True) if size]
-    schema, roles, notes = next(workers.map(partial(_survey, as_table, settings), hands[:1]))
+    survey = partial(_survey, as_table, settings)
+    schema, roles, notes = next(workers.map(survey, hands[:1], [()]))
     while True:  # A part may hold a label that the first lacks. Then all are read again, knowing it.
         logs = workers.keep(partial(_part_log, as_table, settings, roles, schema), hands)
-        measured, extremes, widest = [], [], schema
+        measured, extremes, widest = [], list[Log](), schema
         for done, (measures, own) in enumerate(workers.map(_outline, logs)):
             progress("reading", done, len(logs))
             measured.append(measures)
@@ -168,6 +113,8 @@ def _read(pieces: Pieces, settings: Settings, workers: Workers, progress: Progre
             extremes = [_extremes(_joined([*extremes, own]))] if widest == schema else []
         if widest == schema:
             break
+        if widest.actions != schema.actions:  # The actions decide which `allowed_` columns are no state.
+            widest, roles, notes = next(workers.map(survey, hands[:1], [widest.actions]))
         schema = widest
     if roles.group and roles.episode not in (None, roles.group):
         _refuse_split_episodes(workers.map(partial(_episode_hashes, as_table, roles), hands), roles, pieces.name)
@@ -179,7 +126,7 @@ def _read(pieces: Pieces, settings: Settings, workers: Workers, progress: Progre
         parts = [replace(part, fingerprints=own) for part, own in zip(parts, np.split(prints, starts), strict=True)]
     note = f"The log is large, so it is read in {len(parts):,} parts, each a random sample of its episodes."
     note += " The first decided which columns are state, and any counts in the notes above are its own." * bool(notes)
-    return Parts(workers, parts, replace(extremes[0], notes=(*notes, note)))
+    return Parts(workers, parts, replace(extremes[0], notes=(*notes, note)), roles)
 
 
 AsTable = Callable[[list[Rows]], InputTable]
@@ -230,8 +177,10 @@ def _height(hand: list[Rows]) -> int:
     return sum(rows.frame.height for rows in hand)
 
 
-def _survey(as_table: AsTable, settings: Settings, hand: list[Rows]) -> tuple[Schema, Roles, tuple[str, ...]]:
-    log, roles = log_of(as_table(hand), settings)
+def _survey(
+    as_table: AsTable, settings: Settings, hand: list[Rows], actions: tuple[Label, ...]
+) -> tuple[Schema, Roles, tuple[str, ...]]:
+    log, roles = log_of(as_table(hand), settings, known_actions=actions)
     return log.schema, roles, tuple(note for note in log.notes if not note.startswith("The log is a single episode"))
 
 

@@ -129,7 +129,7 @@ def read_states(
 def read_states_like(order: Order, roles: Roles, schema: Schema, horizon: int | None) -> States:
     """Read one part of a log, whose columns are settled."""
     table, size = order.table, order.table.rows
-    columns, now, following, clock = list(schema.columns), [], [], None
+    columns, now, following, clock = list(schema.columns), list[pl.Series](), list[pl.Series](), None
     for index, column in enumerate(schema.columns):
         if index == schema.clock:
             clock = order.position if schema.steps is None else order(schema.read_clock(table, column))

@@ -6,8 +6,8 @@ from typing import Literal
 from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
 from bellfit.base.tables import Source
+from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
-from bellfit.logs.parts import LargeLog
 from bellfit.logs.pieces import Pieces, open_table
 from bellfit.logs.roles import Names
 from bellfit.logs.transitions import Settings, log_of

@@ -18,7 +18,7 @@ from bellfit.logs.log import ENDED, Log
 from bellfit.logs.order import Order, arrange, read_steps, sorting
 from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
 from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
-from bellfit.logs.schema import Schema
+from bellfit.logs.schema import Label, Schema
 from bellfit.logs.traps import refuse_leaks
 
 
@@ -38,7 +38,12 @@ class Settings:
         return assign_roles(table, self.named, self.state, self.ignore, self.categorical, notes)
 
 
-def log_of(table: InputTable, settings: Settings, like: tuple[Schema, Roles] | None = None) -> tuple[Log, Roles]:
+def log_of(
+    table: InputTable,
+    settings: Settings,
+    like: tuple[Schema, Roles] | None = None,
+    known_actions: tuple[Label, ...] = (),
+) -> tuple[Log, Roles]:
     """Check and encode a table.
 
     With `like` it is one part of a log, whose columns are settled. Its schema then adds only the labels that are new,
@@ -52,8 +57,8 @@ def log_of(table: InputTable, settings: Settings, like: tuple[Schema, Roles] | N
     table = _with_episodes_in_places(table, roles)
     order, labels, row_hashes = _order_rows(table, roles, horizon, notes)
     actions, taken = read_actions(table, roles, order.in_file_order(order.is_last), notes)
-    if known is not None:
-        actions, taken = among(known.actions, actions, taken, table, roles.action, roles.categorical)
+    if known_actions := known.actions if known else known_actions:
+        actions, taken = among(known_actions, actions, taken, table, roles.action, roles.categorical)
     taken = order(taken)
     clock = None if horizon is None else read_clock(order, roles, horizon, notes)
     if known is None:

@@ -18,14 +18,13 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import Table
 from bellfit.base.errors import ConvergenceError, InputError
-from bellfit.batch.attainable import attainable
+from bellfit.batch.attainable import Attainable
 from bellfit.batch.bellman import check_attainable, support_of, value_limits
 from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.lenses import TableLens
 from bellfit.diagnostics.readings import reading
 from bellfit.diagnostics.valuation import Valuer, action_spread
-from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema
 from bellfit.workflows.methods import METHODS
 
@@ -149,8 +148,8 @@ class Fitted:
 class Fitting:
     """Fits candidates to one log, which they share the work on."""
 
-    def __init__(self, log: Log, gamma: float) -> None:
-        self._sample, self._gamma, self._bounds = Sample.of(log), gamma, attainable(log, gamma)
+    def __init__(self, sample: Sample, gamma: float, bounds: Attainable) -> None:
+        self._sample, self._gamma, self._bounds = sample, gamma, bounds
 
     @cached_property
     def _regions(self) -> Support:

@@ -22,6 +22,7 @@ from bellfit.diagnostics.backups import BackupTest, backup_test, dense
 from bellfit.diagnostics.halves import halves
 from bellfit.diagnostics.memory import MemoryTest, memory_test
 from bellfit.diagnostics.thin import Spot, thin_spots
+from bellfit.logs.large import in_hand
 from bellfit.logs.log import Log
 from bellfit.policies.targets import target_probabilities
 from bellfit.workflows.holdout import hold_out
@@ -107,6 +108,7 @@ def diagnose(
     *_, columns_rng, memory_rng, linear_rng = np.random.default_rng(seed).spawn(6)  # The first three are `learn`'s.
 
     progress("checking", 0, 3)
+    log = in_hand(result.log)
     sample = Sample.of(log)
     coverage, relevant = log_coverage(sample), relevant_columns(sample, columns_rng)
     progress("checking", 1, 3)

@@ -13,6 +13,7 @@ from bellfit.diagnostics.rules import some_rows
 from bellfit.diagnostics.thin import thin_spots
 from bellfit.diagnostics.verdict import Verdict
 from bellfit.diagnostics.wording import number
+from bellfit.logs.large import in_hand
 from bellfit.logs.log import Log
 from bellfit.policies.file import policy_bytes
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere, target_probabilities
@@ -33,6 +34,11 @@ class Result:
     scored: Log | None  # the episodes behind the numbers, to which `appraisal`'s arrays belong; None if there were none
     appraisal: Appraisal
     trials: list[Trial] = field(default_factory=list)
+    more_scored: int = 0  # Of a large log `scored` holds one part, and these episodes are in the others.
+
+    @property
+    def scored_episodes(self) -> int:
+        return 0 if self.scored is None else self.scored.episodes + self.more_scored
 
     @property
     def value(self) -> Interval:
@@ -91,7 +97,7 @@ class Result:
             "method",
             "seed",
         )
-        about_log = about(self.log) | {"scored_episodes": 0 if self.scored is None else self.scored.episodes}
+        about_log = about(self.log) | {"scored_episodes": self.scored_episodes}
         details = {
             name: getattr(appraisal, name)
             for name in ("estimator", "width", "effective_episodes", "gap_chance", "estimates")
@@ -132,7 +138,7 @@ class Result:
 
     def _portrait(self) -> Portrait:
         """Show a learned policy on the whole log, and another where it was scored."""
-        log = self.log if self.learned or self.scored is None else self.scored
+        log = in_hand(self.log) if self.learned or self.scored is None else self.scored
         points = log.point[some_rows(log.transitions, len(log.schema.columns))]
         if self.learned:
             chances = probabilities_elsewhere(log, self.policy, log.states[points], points)

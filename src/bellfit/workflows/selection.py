@@ -1,13 +1,17 @@
 """From the episodes that may choose a policy to one policy."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bellfit.approx.blend import BlendFunction
+from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
+from bellfit.base.cluster import Workers
 from bellfit.base.errors import ConvergenceError
 from bellfit.base.progress import Progress
+from bellfit.batch.attainable import attainable
 from bellfit.diagnostics.valuation import Valuer
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
@@ -33,19 +37,28 @@ class Trial:
 
 
 def choose_policy(
-    log: Log, gamma: float, method: str, rng: np.random.Generator, progress: Progress
+    log: Log,
+    gamma: float,
+    method: str,
+    rng: np.random.Generator,
+    progress: Progress,
+    workers: Workers,
+    refit: Callable[[list[Fitted], np.random.Generator], list[Fitted]] | None = None,
 ) -> tuple[Policy, list[Trial]]:
+    """`refit` carries the chosen fits to more rows than this log's."""
     progress("finding the columns that matter", 0, 1)
     valuer = Valuer(log, gamma, rng)
     tried = candidates(valuer, method, rng)
     bvft: dict[Candidate, float] = {}
 
     def fit_all(log: Log, chosen: list[Candidate], stage: str) -> list[Fitted]:
-        fitting, fits = Fitting(log, gamma), []
-        for done, (candidate, own_rng) in enumerate(zip(chosen, rng.spawn(len(chosen)), strict=True)):
+        fitting, fits = Fitting(Sample.of(log), gamma, attainable(log, gamma)), []
+        outcomes = workers.map(fitting.fit, chosen, rng.spawn(len(chosen)))
+        for done, candidate in enumerate(chosen):
             progress(stage, done, len(chosen))
-            fits.append(fitting.fit(candidate, own_rng))
-        return [fit for fit in fits if fit is not None]
+            if (fit := next(outcomes)) is not None:
+                fits.append(replace(fit, candidate=candidate))  # A worker sends back a copy.
+        return fits
 
     weights = dict.fromkeys(tried, 1.0)
     rehearsing = len(tried) > 1 and valuer.replay is not None
@@ -71,7 +84,7 @@ def choose_policy(
     else:
         shares = np.array([weights.get(fit.candidate) or 1.0 for fit in fits])
         shares /= shares.sum()
-        policy = _blended(fits, shares)
+        policy = _blended(fits if refit is None else refit(fits, rng), shares)
     final = {fit.candidate: float(share) for fit, share in zip(fits, shares, strict=True)}
     return policy, [
         Trial(

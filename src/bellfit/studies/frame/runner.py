@@ -6,10 +6,13 @@ import importlib.util
 import pkgutil
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
 import bellfit.studies
+from bellfit.base.cluster import connected
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.studies.frame.finding import Check, Draw, Finding
@@ -69,20 +72,26 @@ def _load(name: str) -> Study:
     return Study(name, module.STATEMENT, module.SOURCE, module.run, None if importlib.util.find_spec(needed) else extra)
 
 
-def reproduce(ids: str | Iterable[str] = (), *, seed: int = 0, progress: Progress = silent) -> list[Claim]:
-    """Run the named studies, or every study whose dependencies are installed."""
+def reproduce(
+    ids: str | Iterable[str] = (), *, seed: int = 0, cluster: Any = None, progress: Progress = silent
+) -> list[Claim]:
+    """Run the named studies, or every study whose dependencies are installed. `cluster` is as for `learn`."""
     ids = [ids] if isinstance(ids, str) else list(ids)
     chosen = [study for study in studies(ids) if ids or not study.missing_extra]
     for study in chosen:
         if study.missing_extra:
             raise InputError(f'The claim "{study.id}" needs an extra: pip install "bellfit[{study.missing_extra}]".')
     claims = []
-    for done, study in enumerate(chosen):
-        progress(study.id, done, len(chosen))
-        # The matrices are small, so more threads only spin, and their number would change the rounding.
-        with threadpool_limits(1, user_api="blas"):
-            found = study.run(seed=seed)
-        claims.append(
-            Claim(study.id, study.statement, study.source, found.shows, tuple(found.checks), found.holds, found.figure)
-        )
+    with connected(cluster) as workers:
+        outcomes = workers.map(partial(_claim, seed), chosen)
+        for done, study in enumerate(chosen):
+            progress(study.id, done, len(chosen))
+            claims.append(next(outcomes))
     return claims
+
+
+def _claim(seed: int, study: Study) -> Claim:
+    # The matrices are small, so more threads only spin, and their number would change the rounding.
+    with threadpool_limits(1, user_api="blas"):
+        found = study.run(seed=seed)
+    return Claim(study.id, study.statement, study.source, found.shows, tuple(found.checks), found.holds, found.figure)
