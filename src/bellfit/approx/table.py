@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -33,6 +34,12 @@ class StateIndex:
         order = np.argsort(keys)
         return keys[order], order
 
+    @cached_property
+    def _tree(self) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.embedding(self.states))
+
     def locate(self, states: Floats) -> tuple[Ints, Bools]:
         """Return each row's place in the index, and whether it is that very state."""
         known_keys, order = self._sorted_keys
@@ -40,10 +47,8 @@ class StateIndex:
         rank = np.minimum(np.searchsorted(known_keys, keys), len(order) - 1)
         place, known = order[rank], known_keys[rank] == keys
         if not known.all() and len(self.embedding.column):
-            from scipy.spatial import KDTree
-
             strangers = np.clip(self.embedding(states[~known]), -1e9, 1e9)
-            place[~known] = KDTree(self.embedding(self.states)).query(strangers)[1]
+            place[~known] = self._tree.query(strangers)[1]
         return place, known
 
 

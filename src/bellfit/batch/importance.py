@@ -64,7 +64,7 @@ def importance_estimates(log: Log, probabilities: Floats, gamma: float, q: Float
 
     # An episode that has terminated keeps its last weight, and earns nothing.
     kept = np.bincount(steps + 1, ratios * log.terminated, steps.max() + 2).cumsum()[:-1]
-    totals = np.maximum(np.bincount(steps, ratios) + kept, 1e-300)
+    totals = np.maximum(np.bincount(steps, ratios) + kept, 1e-140)
     means = np.bincount(steps, ratios * log.reward) / totals
     later = np.append((gamma ** np.arange(len(means)) * means / totals)[::-1].cumsum()[::-1], 0)[1:]
     deviations = ratios * (discounts * (log.reward - means[steps]) / totals[steps] - log.terminated * later[steps])

@@ -16,9 +16,9 @@ from bellfit.base.progress import Progress, silent
 Rule = Callable[[Floats], Floats]
 """From q (states, actions) to the probability of each action: greedy for control, fixed for evaluation."""
 
-# Values change fastest at first, so a structure is reshaped at iterations that grow geometrically.
-_RESHAPED_AT = frozenset({0, 1, 2, 3, 5, 8, 12, 18, 27, 40, 60, 90, 135, 200, 300, 450, 700, 1000})
-_WARM_UP = 41  # plain iterations that shape an adaptive fitter before the loop jumps to fixed points
+# Values change fastest at first, so a structure is reshaped at gaps that double, and for the last iteration.
+_RESHAPED_AT = frozenset(2**power - 2 for power in range(1, 20))
+_WARM_UP = 31  # plain iterations that shape an adaptive fitter before the loop jumps to fixed points
 _MOST_JUMPS = 40
 _MOST_REFITS = 200  # for a fitter that is not linear, where each iteration is a whole refit
 _WORK = 2e7  # cells visited by plain iterations where jumps fail
@@ -95,7 +95,7 @@ def bellman_loop(
         progress("fitting", iteration, iterations or min(limit, warm_up + most_jumps))
         targets = sample.targets(v, gamma)
         # After a first jump the values have their final shape, so that is the last time to reshape.
-        reshaping = iteration in _RESHAPED_AT if not jumps else iteration == warm_up
+        reshaping = iteration in _RESHAPED_AT or iteration + 1 == iterations if not jumps else iteration == warm_up
         if adaptive and reshaping:
             adaptive.adapt(targets)
         q = fitter.fit(targets)

@@ -25,6 +25,7 @@ _MOST_CELLS = 16_000
 _MOST_SUSPECTS = 12
 _SIGNIFICANT = 2.7  # standard errors
 _LEAST_GAIN = 0.002  # as a share of the variance
+_LEAST_GAIN_BESIDE_GIVEN = 0.04  # A column that only echoes a given one still wins a few splits.
 _PERSISTENT = 0.8  # A column can drift out of the log only if its next value correlates this much with itself,
 _STEERED = 0.1  # and the actions explain this share of the rest.
 _LEAST_STRETCH = 0.35
@@ -47,8 +48,8 @@ def _leaf_rows(sample: Sample) -> int:
 class _Probe:
     """Finds the columns that help a forest grown on one half of the log to predict the other half."""
 
-    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
-        self._sample, self._rng = sample, rng
+    def __init__(self, sample: Sample, least_gain: float, rng: np.random.Generator) -> None:
+        self._sample, self._least_gain, self._rng = sample, least_gain, rng
         # Cells stand in the log's order, so a stretch of them holds whole episodes, and stretches are independent.
         cells = np.arange(len(sample.count))
         self._stretch = cells * _STRETCHES // len(cells)
@@ -73,19 +74,22 @@ class _Probe:
                 losses[column] += np.bincount(self._stretch[tested_on], other.count * worse, _STRETCHES)
         rows_tested = sum(self._sample.count[half].sum() for half in self._halves)
         noise = _SIGNIFICANT * np.sqrt(_STRETCHES) * losses.std(axis=1, ddof=1)
-        return np.asarray(known | (losses.sum(axis=1) > np.maximum(noise, _LEAST_GAIN * spread * rows_tested)))
+        return np.asarray(known | (losses.sum(axis=1) > np.maximum(noise, self._least_gain * spread * rows_tested)))
 
 
 def relevant_columns(
-    sample: Sample, rng: np.random.Generator, choices: Floats | None = None, known: Bools | None = None
+    sample: Sample, rng: np.random.Generator, choices: Floats | None = None, known: Bools | None = None, given: int = 0
 ) -> Bools:
-    """Return which columns matter. Or add to those `known` the ones that a policy's `choices` (states, actions) use."""
+    """Return which columns matter. Or add to those `known` the ones that a policy's `choices` (states, actions) use.
+
+    The clock counts without a test, and so do the last `given` columns.
+    """
     columns = len(sample.schema.columns)
-    relevant = np.arange(columns) == sample.schema.clock
+    relevant = (np.arange(columns) == sample.schema.clock) | (np.arange(columns) >= columns - given)
     if columns == 1:
         return np.ones(1, bool)
     embedding = Embedding.of(sample.schema, sample.states)
-    predictors = _Probe(sample, rng).predictors
+    predictors = _Probe(sample, _LEAST_GAIN_BESIDE_GIVEN if given else _LEAST_GAIN, rng).predictors
 
     def surprises(column: int) -> Iterator[Floats]:
         """Yield what the next value of a column holds beyond its present one."""

@@ -1,7 +1,9 @@
 """Local fits at rising resolutions. The change between the finest two measures the error of approximation."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +13,7 @@ from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.attainable import Attainable
 from bellfit.batch.relevance import Pilot, pilot
 from bellfit.diagnostics.lenses import LocalLens, View
+from bellfit.diagnostics.mixes import Mixes, OfMixes
 from bellfit.diagnostics.readings import Reading, corrected
 from bellfit.diagnostics.scope import Basis, Features, Scope
 from bellfit.diagnostics.trends import trends
@@ -60,18 +63,23 @@ def is_stable(fitted: Reading, bounds: Attainable) -> bool:
 def climb(
     scope: Scope,
     relevant: Bools,
+    mixes: Mixes | None,
     *,
     bounds: Attainable,
     rng: np.random.Generator,
 ) -> Ladder:
     """Fit the policy coarsely, and then as finely as the effective number of rows bears."""
     sample, at_states, gamma = scope.sample, scope.filled_at_states, scope.gamma
-    guide = pilot(sample, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
-    embedding = Embedding.of(sample.schema, sample.states).weighted(guide.stretch)
+    seen = sample if mixes is None else mixes.widened(sample)
+    guide = pilot(seen, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
+    embedding = Embedding.of(seen.schema, seen.states).weighted(guide.stretch)
     global_trends = trends(sample, guide.targets)
 
+    def plainly(function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
+        return function if mixes is None else OfMixes(function, mixes)
+
     def rung(centres: int, chances: Floats, below: Rung | None) -> Rung:
-        basis = Basis(RadialMap.of(embedding, sample.states, chances, centres, rng), global_trends)
+        basis = Basis(plainly(RadialMap.of(embedding, seen.states, chances, centres, rng)), global_trends)
         lens = scope.lens(basis, features := basis(sample.states))
         for smoothing in _SMOOTHINGS:
             view = lens.view(at_states, gamma, smoothing)
@@ -88,7 +96,7 @@ def climb(
         # Half of the centres go where the policy goes.
         used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
         rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))
-    by_forest = scope.read(rungs[-1].view, partial(corrected, guide.function))
+    by_forest = scope.read(rungs[-1].view, partial(corrected, plainly(guide.function)))
     smoothing_bias, top = 0.0, rungs[-1]
     if top.smoothing >= _SMOOTHINGS[-2]:  # The bias grows in step with the smoothing, so extend its line back to 0.
         other = scope.read(top.lens.view(at_states, gamma, 1.3 - top.smoothing))

@@ -37,7 +37,7 @@ def thin_spots(log: Log, appraisal: Appraisal) -> list[Spot]:
     schema, spots = log.schema, []
     for hole in valuation.gaps.holes:
         if hole.share >= _LEAST_HOLE:
-            place = where(schema, valuation.support.places, hole.place) if hole.place >= 0 else None
+            place = where(valuation.naming(schema), valuation.support.places, hole.place) if hole.place >= 0 else None
             action = None if hole.action is None else str(schema.actions[hole.action])
             place = place or ("in any state" if action is None else "in states where the log stops")
             spots.append(Spot(place, action, 0, 0.0, hole.share, None))

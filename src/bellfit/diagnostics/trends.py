@@ -9,7 +9,7 @@ from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
 
 _MOST_CHOICE_TRENDS = 2
-_MOST_COORDINATES = 1500
+_MOST_COORDINATES = 2500
 _FARTHEST = 5.0  # standard deviations; an outlier must not steer a trend
 
 
@@ -23,19 +23,40 @@ class Trends:
         return np.asarray((np.clip(self.embedding(states), -_FARTHEST, _FARTHEST) - self.centre) @ self.directions)
 
 
+@dataclass(frozen=True, eq=False)
+class Whitened:
+    """The sample's states as centred coordinates `x`, and the map that makes them orthonormal under the rows."""
+
+    embedding: Embedding
+    centre: Floats
+    x: Floats  # (states, coordinates)
+    whitening: Floats
+    rows: int
+
+    @classmethod
+    def of(cls, sample: Sample) -> "Whitened | None":
+        embedding = Embedding.of(sample.schema, sample.states)
+        if not 0 < len(embedding.column) <= _MOST_COORDINATES:
+            return None
+        x = np.clip(embedding(sample.states), -_FARTHEST, _FARTHEST)
+        x -= (centre := sample.visits @ x / sample.rows)
+        spread, axes = np.linalg.eigh((x * sample.visits[:, None]).T @ x + np.eye(x.shape[1]))
+        return cls(embedding, centre, x, axes / np.sqrt(spread), sample.rows)
+
+    def trends(self, directions: Floats) -> Trends:
+        """Turn unit directions in the whitened space into trends of spread 1."""
+        return Trends(self.embedding, self.centre, self.whitening @ directions * np.sqrt(self.rows))
+
+
 def trends(sample: Sample, targets: Floats) -> Trends:
     """Return a few standardised directions that predict the reward, the targets and the logged action.
 
     A column biases an estimate only if it bears on both the action and what follows, so either kind removes it.
     """
-    embedding = Embedding.of(sample.schema, sample.states)
-    if not 0 < len(embedding.column) <= _MOST_COORDINATES:
-        return Trends(embedding.weighted(np.zeros(len(sample.schema.columns))), np.zeros(0), np.zeros((0, 0)))
-    x = np.clip(embedding(sample.states), -_FARTHEST, _FARTHEST)
-    x -= (centre := sample.visits @ x / sample.rows)
-    gram = (x * sample.visits[:, None]).T @ x
-    spread, axes = np.linalg.eigh(gram + np.eye(len(gram)))
-    whitening = axes / np.sqrt(spread)
+    if (whitened := Whitened.of(sample)) is None:
+        nothing = Embedding.of(sample.schema, sample.states).weighted(np.zeros(len(sample.schema.columns)))
+        return Trends(nothing, np.zeros(0), np.zeros((0, 0)))
+    x, whitening = whitened.x, whitened.whitening
 
     def directions(totals: Floats, most: int) -> Floats:
         """Return the strongest whitened directions along which the columns of `totals` (states, k) vary."""
@@ -48,5 +69,5 @@ def trends(sample: Sample, targets: Floats) -> Trends:
     ]
     found = [directions(outcome[:, None], 1) for outcome in outcomes]
     found.append(directions(sample.totals(every_state, len(x), sample.count), _MOST_CHOICE_TRENDS))
-    basis, strength, _ = np.linalg.svd(np.hstack([*found, np.zeros((len(gram), 1))]), full_matrices=False)
-    return Trends(embedding, centre, whitening @ basis[:, strength > 0.02] * np.sqrt(sample.rows))
+    basis, strength, _ = np.linalg.svd(np.hstack([*found, np.zeros((len(whitening), 1))]), full_matrices=False)
+    return whitened.trends(basis[:, strength > 0.02])

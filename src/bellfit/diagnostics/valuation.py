@@ -16,11 +16,13 @@ from bellfit.batch.importance import effective_size, steps_of
 from bellfit.batch.relevance import relevant_columns, steered_columns
 from bellfit.diagnostics.gaps import Gaps, find_gaps
 from bellfit.diagnostics.ladder import Ladder, climb, is_stable
+from bellfit.diagnostics.mixes import Mixes, find_mixes
 from bellfit.diagnostics.readings import Reading, doubly_robust, flat, logged_returns
 from bellfit.diagnostics.replay import Replay, Replayed
 from bellfit.diagnostics.scope import Scope
 from bellfit.logs.log import Log
 from bellfit.logs.parts import Parts
+from bellfit.logs.schema import Schema
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
 
@@ -44,6 +46,11 @@ class Valuation:
     stray_spread: float = 0.0  # how much the actions of one state differ, and so how wrong a cell's stand-in may be
     left_log: float = 0.0  # the part of `gaps.chance` that only a replay found
     ladder: Ladder | None = None
+    mixes: Mixes | None = None
+
+    def naming(self, schema: Schema) -> Schema:
+        """Return the log's schema with every column that `gaps` and `support` may name."""
+        return schema if self.mixes is None else self.mixes.named(schema)
 
 
 class Valuer:
@@ -119,11 +126,17 @@ class Valuer:
     def _by_local_fits(self, scope: Scope, tried: Bools | None) -> Valuation:
         sample, at_states = self.sample, scope.at_states
         relevant = relevant_columns(sample, self._rng, at_states, known=self.relevant)
-        ladder = climb(scope, relevant, bounds=self.bounds, rng=self._rng)
+        if (mixes := None if self.replay else find_mixes(sample, at_states, relevant)) is None:
+            regions = self.regions
+        else:
+            sample, tried = mixes.widened(sample), None
+            regions = Support.of(sample)
+            relevant = relevant_columns(sample, self._rng, at_states, given=len(mixes.names))
+        ladder = climb(scope, relevant, mixes, bounds=self.bounds, rng=self._rng)
         top = ladder.finest
-        gaps = find_gaps(sample, self.regions, top.lens, at_states, top.view.q, self.gamma, relevant, tried)
+        gaps = find_gaps(sample, regions, top.lens, at_states, top.view.q, self.gamma, relevant, tried)
         stable = is_stable(top.reading, self.bounds)
-        return Valuation("local fits", top.reading, ladder.bias, gaps, self.regions, stable, ladder=ladder)
+        return Valuation("local fits", top.reading, ladder.bias, gaps, regions, stable, ladder=ladder, mixes=mixes)
 
     def _misfit(self, fitted: Reading) -> float:
         """Return by how many standard errors the cells' mean residuals are larger than noise would make them."""
@@ -198,7 +211,7 @@ class Valuer:
             readings = [scope.read(lens.view(at_states, self.gamma, 0.003)) for lens in lenses]
             if not is_stable(readings[-1], self.bounds):
                 readings = [scope.read(lenses[-1].view(at_states, self.gamma, smoothing)) for smoothing in (1.0, 0.3)]
-            support = replace(like.support, counts=like.support.counts.sum(axis=1, keepdims=True))
+            support = replace(self.regions, counts=self.regions.counts.sum(axis=1, keepdims=True))
             gaps = find_gaps(scope.sample, support, lenses[-1], at_states, readings[-1].q, self.gamma, self.relevant)
         fitted, bias = readings[-1], abs(readings[0].estimate - readings[-1].estimate)
         valuation = Valuation(like.method, fitted, bias, gaps, support, is_stable(fitted, self.bounds))

@@ -67,7 +67,7 @@ def judge(
 
 
 def _gap_reasons(valuation: Valuation, schema: Schema, unlogged: tuple[Label, ...]) -> list[str]:
-    gaps, reasons = valuation.gaps, []
+    gaps, reasons, schema = valuation.gaps, [], valuation.naming(schema)
     for hole in gaps.holes:
         if hole.share < 0.1 * gaps.holes[0].share or (hole.share < 0.01 and gaps.share > 10 * hole.share):
             continue
