@@ -1,7 +1,6 @@
 """The `bellfit` command."""
 
 import importlib
-import importlib.util
 import sys
 
 import typer
@@ -21,8 +20,7 @@ app = typer.Typer(
 )
 app.callback()(lambda: None)
 for name in COMMANDS:
-    if importlib.util.find_spec(f"bellfit.cli.{name}"):
-        app.command(name)(importlib.import_module(f"bellfit.cli.{name}").command)
+    app.command(name)(importlib.import_module(f"bellfit.cli.{name}").command)
 
 
 def run() -> None:
