@@ -21,7 +21,7 @@ def holds(interval, truth):
 
 
 @pytest.mark.parametrize(
-    ("world", "episodes", "runs"), [(Stock(), 300, 40), (Garnet(), 200, 40), (Machine(), 100, 20), (Pricing(), 500, 20)]
+    ("world", "episodes", "runs"), [(Stock(), 300, 40), (Garnet(), 200, 40), (Machine(), 100, 60), (Pricing(), 500, 20)]
 )
 def test_intervals_hold_and_are_narrower_than_importance_sampling(world, episodes, runs):
     behaviour, target = world.following(world.habit, 0.6), world.following(world.proposal, 0.1)
@@ -36,7 +36,7 @@ def test_intervals_hold_and_are_narrower_than_importance_sampling(world, episode
         chances = result.appraisal.probabilities
         sampled = importance_estimates(world.read(table), chances, world.gamma, 0 * chances)[0]
         ratios.append((result.value.high - result.value.low) / (3.92 * sampled.standard_error))
-    assert np.mean(held, axis=0).min() >= 0.85  # With so few runs, a true 95% falls below this once in 60.
+    assert np.mean(held, axis=0).min() >= 0.85  # A true 95% seldom falls below this, even in so few runs.
     assert np.median(ratios) <= 0.4
 
 

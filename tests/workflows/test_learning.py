@@ -83,7 +83,7 @@ def test_a_value_beyond_the_logs_last_state_is_not_guessed():
     log = log_of([(0.0, "go", 0), (1.0, "go", 1), (2.5, "go", 0)], copies=300)
     result = bellfit.evaluate(log, always("go"), gamma=0.5)
     assert (result.verdict, result.value.low) == ("unsupported", None)
-    assert "0.50 to 1.00" in " ".join(result.reasons)
+    assert "0.500 to 1.000" in " ".join(result.reasons)
 
 
 def test_a_stochastic_target_weighs_the_logged_action():

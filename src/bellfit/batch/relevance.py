@@ -25,7 +25,9 @@ _MOST_CELLS = 16_000
 _MOST_SUSPECTS = 12
 _SIGNIFICANT = 2.7  # standard errors
 _LEAST_GAIN = 0.002  # as a share of the variance
-_LEAST_GAIN_BESIDE_GIVEN = 0.04  # A column that only echoes a given one still wins a few splits.
+_LEAST_FURTHER_GAIN = (
+    0.04  # A column that only echoes a given one, or only breaks a policy's ties, is not worth an axis.
+)
 _PERSISTENT = 0.8  # A column can drift out of the log only if its next value correlates this much with itself,
 _STEERED = 0.1  # and the actions explain this share of the rest.
 _LEAST_STRETCH = 0.35
@@ -89,7 +91,7 @@ def relevant_columns(
     if columns == 1:
         return np.ones(1, bool)
     embedding = Embedding.of(sample.schema, sample.states)
-    predictors = _Probe(sample, _LEAST_GAIN_BESIDE_GIVEN if given else _LEAST_GAIN, rng).predictors
+    predictors = _Probe(sample, _LEAST_GAIN if known is None and not given else _LEAST_FURTHER_GAIN, rng).predictors
 
     def surprises(column: int) -> Iterator[Floats]:
         """Yield what the next value of a column holds beyond its present one."""

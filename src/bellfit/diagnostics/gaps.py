@@ -39,7 +39,7 @@ class Gaps:
     assumed: float = 0.0  # the part of the estimate that is earned from then on, and so is a guess
     share: float = 0.0  # of the policy's time that is spent in gaps of any kind
     stray_visits: float = 0.0  # expected visits to cells of a table that are empty only by chance
-    stray_squares: float = 0.0  # the sum of those visits' squares, cell by cell
+    stray_squares: float = 0.0  # the sum of those visits' squares, over the cells that nothing is known of
     holes: tuple[Hole, ...] = ()  # the largest first
     edge: Edge | None = None
 
@@ -94,8 +94,8 @@ def find_gaps(
         excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), 1e-300))
     )
     # Any log stops in a few states that it has not seen before.
-    stopped_by_chance = 2 * _EDGE_ALLOWANCE * steps / sample.rows / max(flow[~known].sum(), 1e-300)
-    by_chance[~known] = np.maximum(by_chance[~known], min(1.0, stopped_by_chance))
+    stopped_by_chance = 3 * _EDGE_ALLOWANCE * steps / sample.rows / max(flow[~known].sum(), 1e-300)
+    by_chance[~known] = np.maximum(by_chance[~known], np.clip(2 * stopped_by_chance - 1, 0, 1))
     expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
     past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
     stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)
@@ -107,12 +107,13 @@ def find_gaps(
         chance = min(1.0, float(first @ (probabilities * stops).sum(axis=1)))
         assumed = float(first @ (probabilities * stops * q).sum(axis=1))
     strays = flow * (empty & ~sure) * by_chance * tabular
+    doubtful = strays * ~(excused & known[:, None])  # A cell that other episodes filled holds no great surprise.
     holes = _largest_holes(np.where(known, place, -1), flow * empty * (1 - unlogged[:, None]) / steps)
     if (lost := (visits @ unlogged + flow[ruled_out].sum()) / steps) > 0:
         holes = (Hole(-1, None, float(lost)), *holes)
     share = ((flow * stops).sum() + strays.sum()) / steps
     edge = ranges.most_crossed(flow * beyond) if past_edge and flow[beyond].any() else None
-    return Gaps(chance, assumed, float(share), float(strays.sum()), float((strays**2).sum()), holes, edge)
+    return Gaps(chance, assumed, float(share), float(strays.sum()), float((doubtful**2).sum()), holes, edge)
 
 
 def _largest_holes(place: Ints, shares: Floats, most: int = 3) -> tuple[Hole, ...]:

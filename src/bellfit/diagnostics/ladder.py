@@ -92,7 +92,9 @@ def climb(
     most = max(1, _MOST_UNKNOWNS // sample.actions)
     rungs = [rung(min(_COARSEST, -(-most // 4)), sample.visits, None)]
     finest = int(np.clip(0.8 * rungs[0].reading.effective_rows ** (2 / 3), min(most, 2 * _COARSEST), most))
-    for centres in ([finest // 3] if finest > 4.5 * _COARSEST else []) + [finest]:
+    # The coarsest fit is the finest one's rival only if it is near enough, and was stable without much smoothing.
+    between = [finest // 3] if finest > 4.5 * _COARSEST else [finest // 2] * (rungs[0].smoothing >= _SMOOTHINGS[-2])
+    for centres in (*between, finest):
         # Half of the centres go where the policy goes.
         used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
         rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))

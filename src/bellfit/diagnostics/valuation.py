@@ -120,8 +120,15 @@ class Valuer:
         gaps = find_gaps(
             table.sample, support, table.lens, table.at_states, table.view.q, self.gamma, no_columns, elsewhere
         )
-        stable = is_stable(fitted, self.bounds)
-        return Valuation("table", fitted, 0.0, gaps, support, stable, action_spread(self.sample, support, fitted))
+        spread = action_spread(self.sample, support, fitted)
+        if gaps.chance > _FEW_STRAYS:  # A region reads better than a list of its states, if it holds the same holes.
+            regions = Support.of(table.sample)
+            holes = find_gaps(
+                table.sample, regions, table.lens, table.at_states, table.view.q, self.gamma, no_columns
+            ).holes
+            if sum(hole.share for hole in holes) >= sum(hole.share for hole in gaps.holes) - 1e-9:
+                gaps, support = replace(gaps, holes=holes), regions
+        return Valuation("table", fitted, 0.0, gaps, support, is_stable(fitted, self.bounds), spread)
 
     def _by_local_fits(self, scope: Scope, tried: Bools | None) -> Valuation:
         sample, at_states = self.sample, scope.at_states

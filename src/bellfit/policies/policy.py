@@ -16,6 +16,7 @@ from bellfit.base.tables import read_table
 from bellfit.logs.schema import Label, Schema
 from bellfit.policies.observing import Observer
 
+_REACH = 0.25  # of a column's logged range
 _TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.
 
 
@@ -97,9 +98,18 @@ class Policy:
         """Return the index of the action for each encoded state."""
         if not len(states):
             return np.zeros(0, np.int64)
-        q = self.function(states)
+        q = self.function(states if self._reach is None else np.clip(states, *self._reach))
         counts = np.ones_like(q) if self.support is None else self.support(states)
         return greedy(q, eligible_actions(counts, allowed, self.least_rows), counts)
+
+    @cached_property
+    def _reach(self) -> tuple[Floats, Floats] | None:
+        """Far outside the log a fitted curve can turn anywhere, so such a number acts as the nearest within reach."""
+        if self.support is None:
+            return None
+        is_number = [column.categories is None for column in self.schema.columns]
+        margin = np.where(is_number, _REACH * (self.support.high - self.support.low), np.inf)
+        return np.fmax(self.support.low - margin, -np.inf), np.fmin(self.support.high + margin, np.inf)
 
     def covers(self, states: Floats, chosen: Ints) -> Bools:
         if self.support is None or not len(states):

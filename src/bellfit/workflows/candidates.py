@@ -46,6 +46,7 @@ class Candidate:
     function_class: FunctionClass
     iterations: int | None = None
     least_rows: int = 1
+    doubted: bool = False  # It sees columns that seem not to matter, and counts only on good evidence.
 
 
 def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Candidate]:
@@ -96,7 +97,9 @@ def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> l
         quadratic = Linear(Polynomial(2, columns=names), caution=0.5)
         found.append(Candidate("linear", "quadratic", quadratic, iterations, least_rows))
     if len(Embedding.of(sample.schema, sample.states).column) <= _MOST_WEIGHTS / sample.actions:
-        found.append(Candidate("linear", "linear", Linear(caution=2), iterations, least_rows))
+        found.append(
+            Candidate("linear", "linear", Linear(caution=2), iterations, least_rows, not valuer.relevant.all())
+        )
     rule = maximising(eligible_actions(valuer.regions(sample.states), sample.allowed))
     stretch = pilot(sample, rule, valuer.relevant, gamma=valuer.gamma, steps=steps, rng=rng).stretch
     fine = int(np.clip(2.2 * math.sqrt(rows_an_action), 6, max(6, min(400, _MOST_WEIGHTS / sample.actions))))
@@ -111,10 +114,13 @@ def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> l
 def _forests(valuer: Valuer, least_caution: float) -> list[Candidate]:
     sample, found = valuer.sample, []
     large = max(2, round(math.sqrt(sample.rows / sample.actions) / 2))
-    # The coarser forest sees every column, in case one that matters was missed.
-    for min_leaf, columns in ((large, None), (max(1, large // 4), _names(valuer))):
+    plans: list[tuple[int, tuple[str, ...] | None]] = [(large, _names(valuer)), (max(1, large // 4), _names(valuer))]
+    if not valuer.relevant.all():  # in case a column that matters was missed
+        plans.append((large, None))
+    for min_leaf, columns in plans:
         forest = Forest(trees=16, min_leaf=min_leaf, caution=max(min_leaf, least_caution) / 5, columns=columns)
-        found.append(Candidate("forest", f"forest, leaves of {min_leaf}", forest, least_rows=_least_rows(sample)))
+        description = f"forest, leaves of {min_leaf}" + (", all columns" if columns is None else "")
+        found.append(Candidate("forest", description, forest, None, _least_rows(sample), doubted=columns is None))
     return found
 
 

@@ -47,7 +47,7 @@ def learn(
 ) -> Result:
     """Choose a policy on most of the episodes, and score it on the rest.
 
-    `method` is auto, table, linear or forest. `gamma` is 0.99 by default, and 1 for a log with a horizon.
+    `method` is auto, table, linear, forest or network. `gamma` is 0.99 by default, and 1 for a log with a horizon.
     `cluster` is a Dask client, a scheduler's address or "local", and does not change the result.
     """
     log = as_log(log)

@@ -52,14 +52,13 @@ def stack(fits: list[Fitted], log: Log, gamma: float) -> tuple[Floats, Floats]:
     )
     both = np.column_stack([advantages, surprise])
     both = (both - nuisance @ np.linalg.lstsq(nuisance, both)[0]) / (np.abs(both).max() or 1)
-    pull = both[:, -1].std() / _PRIOR_SPREAD + 1e-12
-    design = np.vstack([both[:, :-1], pull * np.eye(len(sound))])
-    found = nnls(design, np.append(both[:, -1], np.full(len(sound), pull / len(sound))))[0]
-    found = (
-        np.where(found >= min(_LEAST_WEIGHT * found.sum(), found.max()), found, 0)
-        if found.any()
-        else np.ones(len(sound))
-    )
+    doubted = np.array([fits[index].candidate.doubted for index in sound])
+    trusted = ~doubted | doubted.all()
+    prior = trusted / trusted.sum()
+    pull = (both[:, -1].std() + 1e-12) / np.where(trusted, _PRIOR_SPREAD, _PRIOR_SPREAD / 2)
+    found = nnls(np.vstack([both[:, :-1], np.diag(pull)]), np.append(both[:, -1], pull * prior))[0]
+    found[found < np.minimum(np.where(trusted, 1, 2) * _LEAST_WEIGHT * found.sum(), found.max())] = 0
+    found = found if found.any() else prior
     weights = np.zeros(len(fits))
     weights[sound] = found / found.sum()
     return weights, scores
