@@ -23,6 +23,7 @@ class Support:
     low: Floats  # (columns,) the range of the logged states
     high: Floats
     has_empty: Bools  # (columns,)
+    fences: Floats | None = None  # (2, actions, columns) the range outside which an action does not count as taken
 
     @classmethod
     def of(cls, sample: Sample, index: StateIndex | None = None) -> "Support":
@@ -38,7 +39,11 @@ class Support:
 
     def __call__(self, states: Floats) -> Floats:
         """Return the counts (rows, actions) in each row's place."""
-        return self.counts[self.places.locate(states)[0]]
+        counts = self.counts[self.places.locate(states)[0]]
+        for action, (low, high) in enumerate(() if self.fences is None else zip(*self.fences, strict=True)):
+            # Less than one row, but still in order, so that the commonest action serves where all are fenced out.
+            counts[((states < low) | (states > high)).any(axis=1), action] *= 1e-12
+        return counts
 
     def inside(self, states: Floats) -> Bools:
         """Return whether the log holds states like these."""

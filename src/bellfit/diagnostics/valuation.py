@@ -95,7 +95,7 @@ class Valuer:
         if not (isinstance(policy, Policy) and policy.support and policy.schema == self.log.schema):
             return None
         own_log = np.isin(self.log.fingerprints, policy.held_out).all()
-        return (policy.support(states) > 0) & policy.support.inside(states)[:, None] if own_log else None
+        return (policy.support(states) >= 1) & policy.support.inside(states)[:, None] if own_log else None
 
     def value(self, policy: Any, scope: Scope) -> Valuation:
         probabilities, tried = scope.probabilities, partial(self._tried, policy)

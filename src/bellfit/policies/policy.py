@@ -114,7 +114,7 @@ class Policy:
     def covers(self, states: Floats, chosen: Ints) -> Bools:
         if self.support is None or not len(states):
             return np.ones(len(states), bool)
-        return self.support.inside(states) & (self.support(states)[np.arange(len(states)), chosen] > 0)
+        return self.support.inside(states) & (self.support(states)[np.arange(len(states)), chosen] >= 1)
 
     def labels(self, chosen: Ints) -> list[Label]:
         labels: list[Label] = np.array(self.schema.actions, object)[chosen].tolist()

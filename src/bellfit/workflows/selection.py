@@ -16,6 +16,7 @@ from bellfit.diagnostics.valuation import Valuer
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 from bellfit.workflows.candidates import Candidate, Fitted, Fitting, candidates
+from bellfit.workflows.fencing import fenced
 from bellfit.workflows.holdout import hold_out
 from bellfit.workflows.rehearsal import best_in_replay, tilted
 from bellfit.workflows.stacking import stack
@@ -85,6 +86,8 @@ def choose_policy(
         shares = np.array([weights.get(fit.candidate) or 1.0 for fit in fits])
         shares /= shares.sum()
         policy = _blended(fits if refit is None else refit(fits, rng), shares)
+        progress("checking the edges", 0, 1)
+        policy = fenced(valuer, policy, rng)
     final = {fit.candidate: float(share) for fit, share in zip(fits, shares, strict=True)}
     return policy, [
         Trial(
