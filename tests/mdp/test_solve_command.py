@@ -4,7 +4,9 @@ import numpy as np
 import polars as pl
 import pytest
 
+import bellfit
 from bellfit import FiniteMDP, conditions
+from bellfit.mdp.measures.conditions import THEOREMS
 
 MODEL = """state,action,next_state,probability,reward
 new,keep,new,0.5,5
@@ -86,10 +88,10 @@ def test_features_decide_the_guarantees(cli, model, tmp_path):
         False,
         "=push",
     )
-    assert vouched(result) == {"design_policy_iteration", "lsvi_ucb", "golf", "olive", "ucbvi"}
+    assert vouched(result) == {"design_policy_iteration", "LSVI", "golf", "olive", "UCBVI"}
     path.write_text("state,x\nnew,3\nworn,7\n")
     assert vouched(cli(*command, "--json").json) == {
-        "bvft", "lstd", "olive", "tensorplan", "delphi", "ucbvi"
+        "bvft_choice", "lstd", "olive", "tensorplan", "delphi", "UCBVI"
     }  # fmt: skip
     assert "Bellman complete" in cli(*command).out
     for text, message in (("new,1", 'state "worn"'), ("new,1\nold,1", "line 3"), ("new,1\nworn,2\nnew,3", "line 4")):
@@ -112,3 +114,7 @@ def test_a_table_with_full_data_vouches_for_batch_learning():
     found = conditions(mdp, np.eye(8).reshape(4, 2, 8), state_features=np.eye(4))
     assert [each.algorithm for each in found.guarantees if not each.holds] == ["brm"]
     assert found.leverage == pytest.approx(8)
+
+
+def test_every_guarantee_names_something_that_bellfit_exports():
+    assert {name for name, *_ in THEOREMS} <= set(bellfit.__all__)

@@ -118,10 +118,10 @@ def numbers_in(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
         )
     digits = text.str.replace_all(r"[, '’]" if mark == "." else r"[. '’]", "").str.replace(",", ".", literal=True)
     numbers = blanked(digits.cast(pl.Float64, strict=False), ~text.str.contains(_WRITTEN_WITH[mark]))
-    numbers = pl.select(
+    scaled = pl.select(
         pl.when(plain.is_infinite()).then(plain).when(cells.str.ends_with("%")).then(numbers / 100).otherwise(numbers)
     )
-    return numbers.to_series().alias(cells.name)
+    return scaled.to_series().alias(cells.name)
 
 
 def as_numbers(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:

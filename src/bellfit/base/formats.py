@@ -6,6 +6,7 @@ import io
 import json
 import logging
 import re
+import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -31,6 +32,7 @@ _HEADER_REACH = 100  # lines
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"[-\d.]+")
 _UNREADABLE = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+_ERROR_CELL = re.compile(rb'(<(?:\w+:)?c\b[^<>]*\st=)"e"')
 
 # fastexcel warns of every empty column, and Python prints a warning that no handler takes.
 logging.getLogger("fastexcel").addHandler(logging.NullHandler())
@@ -223,7 +225,7 @@ def _read_workbook(raw: bytes, path: Path, header: Sequence[str], sheet: str | i
     import fastexcel
 
     try:
-        book = fastexcel.read_excel(raw)
+        book = fastexcel.read_excel(_errors_as_text(raw, path) if raw.startswith(b"PK") else raw)
         tops = {}
         for name in _sheets_meant(book.sheet_names, sheet, path):
             top = book.load_sheet(name, header_row=None, skip_rows=0, n_rows=_HEADER_REACH, dtypes="string")
@@ -242,6 +244,25 @@ def _read_workbook(raw: bytes, path: Path, header: Sequence[str], sheet: str | i
         raise InputError(f"Cannot read {path} as a workbook: {reason}. Save it again as xlsx or CSV.") from error
     frame.columns = column_names(tops[name][row], str(path))
     return Contents(frame, np.arange(frame.height) + row + 2, sheet=name)
+
+
+def _errors_as_text(raw: bytes, path: Path) -> bytes:
+    """Retype cells such as #DIV/0! as the text that they show. fastexcel would read them as empty."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(raw)) as book:
+            if sum(member.file_size for member in book.infolist()) > MAX_UNPACKED_BYTES:
+                raise LimitError(f"{path} unpacks to over {MAX_UNPACKED_BYTES:,} bytes. Save it as Parquet.")
+            parts = {name: book.read(name) for name in book.namelist()}
+    except LimitError:
+        raise
+    except (zipfile.BadZipFile, RuntimeError, ValueError) as error:
+        raise InputError(f"Cannot read {path} as a workbook: {error}. Save it again as xlsx or CSV.") from error
+    if not any(b't="e"' in part for part in parts.values()):
+        return raw
+    with zipfile.ZipFile(retyped := io.BytesIO(), "w") as book:
+        for name, part in parts.items():
+            book.writestr(name, _ERROR_CELL.sub(rb'\1"str"', part))
+    return retyped.getvalue()
 
 
 def _sheets_meant(names: list[str], sheet: str | int | None, path: Path) -> list[str]:

@@ -1,11 +1,14 @@
 """The `bellfit` command."""
 
 import importlib
+import io
+import os
 import sys
 
 import typer
 
 from bellfit.base.errors import BellfitError
+from bellfit.cli.interrupt import prompt_interrupts
 from bellfit.cli.output import complain
 
 # Each module has a function `command`, and imports what is heavy inside it so that --help is instant.
@@ -24,9 +27,22 @@ for name in COMMANDS:
 
 
 def run() -> None:
-    """Run a command. Bad input exits with 2 and a message, and no traceback."""
+    """Run a command. Bad input and a failing machine exit with 2 and a message, and no traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a label's letters.
     try:
-        app()
+        with prompt_interrupts():
+            try:
+                app()
+            finally:
+                sys.stdout.flush()
     except BellfitError as error:
         complain(str(error))
-        sys.exit(2)
+    except MemoryError:
+        complain("There is not enough memory for this. Give it fewer rows, columns or states, or use a larger machine.")
+    except OSError as error:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # Python would try the unwritten output again at exit.
+        if isinstance(error, BrokenPipeError):  # The reader has seen enough, as `head` does.
+            sys.exit(1)
+        complain(f"{error}. Check that the disk has space, and that you may read and write there.")
+    sys.exit(2)

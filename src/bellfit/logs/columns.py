@@ -16,7 +16,7 @@ from bellfit.logs.schema import StateColumn
 
 MAX_ACTIONS = 1_000
 MAX_CATEGORIES = 100_000
-MAX_MAGNITUDE = 1e100  # Sums of squares must stay finite.
+MAX_MAGNITUDE = 1e50  # Sums of fourth powers must stay finite, and above zero.
 
 _RARE = 0.01  # the share of cells up to which words among numbers are strays
 _COMMON = 0.1
@@ -122,12 +122,21 @@ def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -
     if read.values.dtype.is_float():
         for index, column in enumerate(read.columns):
             refuse_huge(table, column, read.values.slice(index * table.rows, table.rows).to_numpy())
+        refuse_tiny(table, name, read.values.to_numpy())
     return StateColumn(name, kind="integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"), read.values
 
 
 def refuse_huge(table: InputTable, column: str, numbers: Floats) -> None:
     complaint = f"which is past the limit of {MAX_MAGNITUDE:g} in size. Use a larger unit."
     table.refuse_any((numbers > MAX_MAGNITUDE) | (numbers < -MAX_MAGNITUDE), column, complaint)
+
+
+def refuse_tiny(table: InputTable, column: str, numbers: Floats) -> None:
+    if 0 < (largest := np.fmax.reduce(np.abs(numbers), initial=0.0)) < 1 / MAX_MAGNITUDE:
+        raise LimitError(
+            f"{table.name}: the largest number in column {shown(column)} is {largest:g} in size, and the limit is "
+            f"{1 / MAX_MAGNITUDE:g}. Use a smaller unit."
+        )
 
 
 def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[str]) -> tuple[tuple[Label, ...], Ints]:

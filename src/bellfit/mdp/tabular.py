@@ -1,5 +1,7 @@
 """A model from a list of its transitions: a table with the user's labels, or Gymnasium's toy-text tables."""
 
+import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from bellfit.base.tables import InputTable, Source
 
 MAX_PAIRS = 10**8
+MOST_SLIPS = 20  # With more terminal states than this, they are the model's design.
 END = "(end)"
 """The label of the terminal state that is added, after the others, for the transitions that end the process."""
 
@@ -128,11 +131,32 @@ def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], l
     ends = np.setdiff1d(listed.next_states, np.append(listed.states, -1)).tolist()
     if ends and isinstance(states[0], str):
         spellings = {fold(states[state]): states[state] for state in np.unique(listed.states).tolist()}
+        mentions = np.bincount(listed.next_states + 1)[1:]
         for end in ends:
-            if meant := spellings.get(fold(states[end])):
-                table.refuse_any(
-                    listed.next_states == end, column, f'which has no rows. If it is "{meant}", spell it so.'
-                )
+            written = fold(states[end])
+            meant = spellings.get(written)
+            if meant is None and mentions[end] == 1 and len(ends) <= MOST_SLIPS:
+                meant = next((label for known, label in spellings.items() if _is_slip(written, known)), None)
+            if meant:
+                mend = f'If it is "{meant}", spell it so. If the process ends there, say so in a column "terminated".'
+                table.refuse_any(listed.next_states == end, column, f"which has no rows. {mend}")
+
+
+def _is_slip(written: str, known: str) -> bool:
+    """Say whether one letter of a word was dropped, added, changed or swapped. sold, room_b and s12 are no slips."""
+    if written[:1] != known[:1] or abs(len(written) - len(known)) > 1:
+        return False
+    head = os.path.commonprefix([written, known])  # noqa: RUF071 (these are words, not paths)
+    one, other = written[len(head) :], known[len(head) :]
+    tail = os.path.commonprefix([one[::-1], other[::-1]])[::-1]  # noqa: RUF071
+    one, other = one.removesuffix(tail), other.removesuffix(tail)
+    before, after = re.split(r"[\W\d_]", head)[-1], re.split(r"[\W\d_]", tail)[0]
+    if not (before and (one + other).isalpha()):
+        return False
+    if len(one) == len(other) == 2:
+        return one == other[::-1]
+    is_changed = len(one) == len(other) == 1 and after != ""
+    return (is_changed or len(one + other) == 1) and len(before + after) >= 3
 
 
 def _encode(labels: "pl.Series") -> tuple[list[Any], Ints]:

@@ -34,8 +34,11 @@ class Decisions:
 
 
 def decide(policy: Policy, path: Path, sheet: str | None = None) -> Decisions:
-    """Act on each row of a file. Unlike `read_table`, this keeps padding and rows with every cell empty."""
+    """Act on each row of a file. Unlike `read_table`, this keeps padding, and empty rows above the last full one."""
     contents = read_file(path, policy.schema.header, sheet)
+    if (contents.separator or contents.sheet) and contents.frame.width > 1:  # Spreadsheets leave such rows below.
+        filled = contents.frame.select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+        contents = replace(contents, frame=contents.frame.head(filled[-1] + 1 if len(filled) else 0))
     lines, unit = contents.lines, "line" if contents.lines is not None and contents.sheet is None else "row"
     table = replace(
         read_table(contents.frame),
