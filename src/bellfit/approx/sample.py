@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema
@@ -90,7 +90,7 @@ class Sample:
     @cached_property
     def visits(self) -> Floats:
         """(states,) how many transitions leave each state."""
-        return np.bincount(self.state, self.count, len(self.states))
+        return sums(self.state, self.count, len(self.states))
 
     def columns_named(self, names: Sequence[str] | None) -> Ints:
         """Return the indices of these state columns, or of all."""
@@ -118,7 +118,7 @@ class Sample:
     def totals(self, group: Ints, groups: int, amounts: Floats) -> Floats:
         """Add up an amount a cell into (groups, actions), given the group of each state."""
         slots = group[self.state].astype(np.int64) * self.actions + self.action
-        return np.bincount(slots, amounts, groups * self.actions).reshape(groups, self.actions)
+        return sums(slots, amounts, groups * self.actions).reshape(groups, self.actions)
 
     def state_means(self, per_point: Floats) -> Floats:
         """Average (points, k) over the points of each state."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Floats
 from bellfit.logs.log import Log
 
 _LARGEST_LOG_WEIGHT = 300.0  # Its square still fits in a float. An estimate that reaches it has no useful digit.
@@ -20,16 +20,10 @@ class Estimate:
     effective_rows: float  # (sum w)^2 / sum w^2 over the rows
 
 
-def steps_of(log: Log) -> Ints:
-    """Return each transition's place in its episode, from 0."""
-    rows = np.arange(log.transitions)
-    return rows - np.maximum.accumulate(np.where(np.diff(log.episode, prepend=-1) != 0, rows, 0))
-
-
 def log_weights(log: Log, probabilities: Floats) -> Floats:
     """Return the logarithm of each row's product of target / propensity, over its episode so far."""
     assert log.propensity is not None
-    chances, first = probabilities[log.point, log.action], np.arange(log.transitions) - steps_of(log)
+    chances, first = probabilities[log.point, log.action], np.arange(log.transitions) - log.step
 
     def running(terms: Floats) -> Floats:
         sums = np.cumsum(terms)
@@ -51,7 +45,7 @@ def importance_estimates(log: Log, probabilities: Floats, gamma: float, q: Float
     The first two add up logged rewards only, so they leave out what follows a truncation. The doubly robust one
     (Jiang and Li, 2016) values that by q.
     """
-    steps, logs = steps_of(log), log_weights(log, probabilities)
+    steps, logs = log.step, log_weights(log, probabilities)
     overflowed, discounts = logs.max() > _LARGEST_LOG_WEIGHT, gamma**steps
     ratios = np.exp(np.minimum(logs, _LARGEST_LOG_WEIGHT))
     size = effective_size(ratios * discounts)

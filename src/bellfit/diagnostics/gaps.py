@@ -9,7 +9,7 @@ from bellfit.approx.support import Support
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.diagnostics.lenses import Lens, TableLens
 
-_SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
+SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
 _HOLES_A_SINGLE = 2.5  # Chance leaves about as many cells empty as it leaves with one row (Good and Turing).
 _EDGE_ALLOWANCE = 4.0  # times the rate at which a covered policy steps past the log's extremes by chance
 
@@ -88,7 +88,7 @@ def find_gaps(
     visits = arrivals(sample, lens.occupancy(probabilities, gamma), gamma)
     flow, steps = visits[:, None] * probabilities, visits.sum()
     excused = np.zeros_like(empty) if tried is None else tried & ~ruled_out
-    sure = empty & ~excused & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= _SURELY_AVOIDED))
+    sure = empty & ~excused & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= SURELY_AVOIDED))
     singles = flow[(counts > 0) & (counts <= (1 if tabular else 2))].sum()
     by_chance = np.where(
         excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), 1e-300))

@@ -45,7 +45,7 @@ class Errors:
         surprise = max(fitted.tally.largest_residual, float(np.ptp(log.reward)) / 2)
         surprise = surprise if surprise > 1e-9 * abs(fitted.estimate) else abs(fitted.estimate) or 1.0
         typical_weight = squares.sum() / (sizes.sum() or 1)
-        unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * max(surprise, np.ptp(fitted.v)) ** 2 / 4
+        unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * max(surprise, float(np.ptp(fitted.v))) ** 2 / 4
         return cls(
             estimate=fitted.estimate,
             influence=fitted.influence,

@@ -11,7 +11,8 @@ from bellfit.approx.embedding import Embedding
 from bellfit.approx.radial import RadialMap
 from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.attainable import Attainable
-from bellfit.batch.relevance import Pilot, pilot
+from bellfit.batch.level import Level
+from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.lenses import LocalLens, View
 from bellfit.diagnostics.mixes import Mixes, OfMixes
 from bellfit.diagnostics.readings import Reading, corrected
@@ -38,7 +39,6 @@ class Rung:
 @dataclass(frozen=True, eq=False)
 class Ladder:
     rungs: list[Rung]  # coarse to fine; at least two
-    pilot: Pilot
     corrected: Reading  # the pilot forest, corrected by the finest weights: a family that fails in other ways
     smoothing_bias: float
 
@@ -69,7 +69,8 @@ def climb(
     rng: np.random.Generator,
 ) -> Ladder:
     """Fit the policy coarsely, and then as finely as the effective number of rows bears."""
-    sample, at_states, gamma = scope.sample, scope.filled_at_states, scope.gamma
+    level = Level.of(scope.log, scope.gamma)
+    sample, at_states, gamma = level.removed(scope.sample), scope.filled_at_states, scope.gamma
     seen = sample if mixes is None else mixes.widened(sample)
     guide = pilot(seen, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
     embedding = Embedding.of(seen.schema, seen.states).weighted(guide.stretch)
@@ -79,7 +80,7 @@ def climb(
         return function if mixes is None else OfMixes(function, mixes)
 
     def rung(centres: int, chances: Floats, below: Rung | None) -> Rung:
-        basis = Basis(plainly(RadialMap.of(embedding, seen.states, chances, centres, rng)), global_trends)
+        basis = Basis(plainly(RadialMap.of(embedding, seen.states, chances, centres, rng)), global_trends, level)
         lens = scope.lens(basis, features := basis(sample.states))
         for smoothing in _SMOOTHINGS:
             view = lens.view(at_states, gamma, smoothing)
@@ -94,13 +95,13 @@ def climb(
     finest = int(np.clip(0.8 * rungs[0].reading.effective_rows ** (2 / 3), min(most, 2 * _COARSEST), most))
     # The coarsest fit is the finest one's rival only if it is near enough, and was stable without much smoothing.
     between = [finest // 3] if finest > 4.5 * _COARSEST else [finest // 2] * (rungs[0].smoothing >= _SMOOTHINGS[-2])
-    for centres in (*between, finest):
+    for centres in filter(None, (*between, finest)):  # Hundreds of actions leave one centre, which has no half.
         # Half of the centres go where the policy goes.
         used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
         rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))
-    by_forest = scope.read(rungs[-1].view, partial(corrected, plainly(guide.function)))
+    by_forest = scope.read(rungs[-1].view, partial(corrected, partial(level.restored, plainly(guide.function))))
     smoothing_bias, top = 0.0, rungs[-1]
     if top.smoothing >= _SMOOTHINGS[-2]:  # The bias grows in step with the smoothing, so extend its line back to 0.
         other = scope.read(top.lens.view(at_states, gamma, 1.3 - top.smoothing))
         smoothing_bias = min(abs(other.estimate - top.reading.estimate), bounds.high - bounds.low) * top.smoothing / 0.7
-    return Ladder(rungs, guide, by_forest, smoothing_bias)
+    return Ladder(rungs, by_forest, smoothing_bias)

@@ -20,6 +20,7 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.kernels import kernel
+from bellfit.batch.level import Level
 
 _DENSE_STATES = 1500
 _BORROWED_ROWS = 0.05  # Where an action has no rows, its values follow their neighbours as if by this many.
@@ -218,8 +219,8 @@ class LocalLens:
     Smoothing runs from plain LSTD at 0, which is nearly unbiased but can be unstable, to a local average at 1.
     """
 
-    def __init__(self, sample: Sample, local: sparse.csr_array, trends: Floats) -> None:
-        self._sample, self.local = sample, local.shape[1]
+    def __init__(self, sample: Sample, local: sparse.csr_array, trends: Floats, level: Level) -> None:
+        self._sample, self.local, self._level = level.removed(sample), local.shape[1], level(sample.states)
         self._size, states = self.local + trends.shape[1], len(trends)
         trend_index = np.broadcast_to(np.arange(self.local, self._size, dtype=np.int32), trends.shape)
         self._index = np.hstack([local.indices.reshape(states, -1), trend_index], dtype=np.int32)
@@ -248,7 +249,7 @@ class LocalLens:
             flows = self._products(sample.state[cell], sample.action[cell], target, probabilities, amount)
             rewards = target_moments(self._features, sample, sample.reward).T
             starts = (self._features.T @ (sample.starts[:, None] * probabilities)).T
-            moments = Moments(self.local, self._grams, flows, rewards, starts, probabilities.any(axis=0))
+            moments = Moments(self.local, self._grams, flows, rewards, starts, np.asarray(probabilities.any(axis=0)))
             self._latest = probabilities, moments
         return self._latest[1]
 
@@ -258,7 +259,7 @@ class LocalLens:
     def through(self, solution: Solution) -> View:
         sample = self._sample
         leverage = _quadratic_forms(self._index, self._weight, sample.state, sample.action, solution.inverses)
-        return View(self._features @ solution.theta.T, self._weights(solution), leverage)
+        return View(self._features @ solution.theta.T + self._level[:, None], self._weights(solution), leverage)
 
     def view(self, probabilities: Floats, gamma: float, smoothing: float = 0.02) -> View:
         return self.through(self.moments(probabilities).solve(gamma, smoothing))

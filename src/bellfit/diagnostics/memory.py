@@ -11,7 +11,6 @@ import numpy as np
 
 from bellfit.approx.embedding import Embedding
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.batch.importance import steps_of
 from bellfit.logs.log import Log
 from bellfit.mdp.measures.span import Span
 
@@ -37,7 +36,7 @@ def memory_test(log: Log, relevant: Bools, held: Bools, rng: np.random.Generator
     """Pair each row with one in the other half. Return None if too few rows have a past."""
     columns = log.schema.columns
     relevant = relevant | (len(columns) <= _FEW_COLUMNS)
-    rows = np.flatnonzero(steps_of(log) > 0)
+    rows = np.flatnonzero(log.step > 0)
     rows = rng.permutation(rows)[: max(3000, min(_MOST_ROWS, _MOST_CELLS // int(relevant.sum())))]
     if min(held[rows].sum(), (~held[rows]).sum()) < _LEAST_PAIRS:
         return None

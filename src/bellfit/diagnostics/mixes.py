@@ -73,8 +73,8 @@ def find_mixes(sample: Sample, choices: Floats, relevant: Bools) -> Mixes | None
             return
         outcome = outcome - np.average(outcome, weights=rows)
         slope, spread = here.T @ (rows * outcome), rows @ outcome**2
-        noise = spread / sample.rows
-        slope = _shrunk(slope, noise)
+        noise = float(spread) / sample.rows
+        slope = _shrunk(slope, noise).astype(float)
         slope -= found @ (found.T @ slope)
         if slope @ slope > noise * (4 * np.sqrt(2 * len(slope)) + 8 + _LEAST_GAIN * rows.sum()):
             found = np.column_stack([found, slope / np.linalg.norm(slope)])

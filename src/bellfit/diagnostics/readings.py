@@ -8,8 +8,7 @@ import numpy as np
 
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
-from bellfit.base.arrays import Floats
-from bellfit.batch.importance import steps_of
+from bellfit.base.arrays import Floats, sums
 from bellfit.diagnostics.lenses import View
 from bellfit.logs.log import Log
 
@@ -88,9 +87,9 @@ def reading(
     residuals /= np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))
     by_episode = np.bincount(log.episode, weights * residuals, log.episodes)
     by_episode += (v[log.starts] - estimate) / log.episodes
-    influence = np.bincount(log.group, by_episode - by_episode.mean())
+    influence = sums(log.group, by_episode - by_episode.mean())
     hidden = pooled * float(np.sum((weights * np.minimum(leverage, 1)) ** 2))
-    squares, sizes = (np.bincount(log.group[log.episode], x, len(influence)) for x in (weights**2, np.abs(weights)))
+    squares, sizes = (sums(log.group[log.episode], x, len(influence)) for x in (weights**2, np.abs(weights)))
     totals = (float(weights.sum()), float(weights @ log.reward), float(np.abs(residuals).max()))
     return Reading(estimate, influence, weights, residuals, hidden, view.q, v, Tally(squares, sizes, *totals), view)
 
@@ -104,7 +103,7 @@ def corrected(
 
 def logged_returns(log: Log, sample: Sample, view: View, probabilities: Floats, gamma: float) -> Reading:
     """Read the logged rewards themselves, with the fit standing in only for what follows a truncation."""
-    discounts = gamma ** steps_of(log) / log.episodes
+    discounts = gamma**log.step / log.episodes
     return reading(log, sample, replace(view, leverage=0 * view.leverage), probabilities, gamma, discounts)
 
 

@@ -18,6 +18,7 @@ from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.cluster import Kept
 from bellfit.batch.importance import Estimate, importance_estimates
+from bellfit.batch.level import Level
 from bellfit.diagnostics.gaps import filled
 from bellfit.diagnostics.lenses import LocalLens, Moments, Solution, TableLens, View
 from bellfit.diagnostics.readings import Reading, Tally, reading
@@ -27,7 +28,7 @@ from bellfit.policies.targets import target_probabilities
 
 Outcome = TypeVar("Outcome")
 Reader = Callable[[Log, Sample, View, Floats, float], Reading]
-Features = tuple[sparse.csr_array, Floats]
+Features = tuple[sparse.csr_array, Floats, Level]
 
 _HEAVY_SMOOTHING = 0.3  # From here on smoothing is there to keep a fit stable, and its bias is measured.
 
@@ -36,9 +37,10 @@ _HEAVY_SMOOTHING = 0.3  # From here on smoothing is there to keep a fit stable, 
 class Basis:
     local: Callable[[Floats], sparse.csr_array]
     trends: Callable[[Floats], Floats]
+    level: Level
 
     def __call__(self, states: Floats) -> Features:
-        return self.local(states), self.trends(states)
+        return self.local(states), self.trends(states), self.level
 
 
 @dataclass(frozen=True, eq=False)

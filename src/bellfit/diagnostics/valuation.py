@@ -12,7 +12,7 @@ from bellfit.approx.support import Support
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.batch.attainable import attainable
-from bellfit.batch.importance import effective_size, steps_of
+from bellfit.batch.importance import effective_size
 from bellfit.batch.relevance import relevant_columns, steered_columns
 from bellfit.diagnostics.gaps import Gaps, find_gaps
 from bellfit.diagnostics.ladder import Ladder, climb, is_stable
@@ -80,7 +80,7 @@ class Valuer:
 
     @cached_property
     def replay(self) -> Replay | None:
-        return None if self.index else Replay.of(self.log, self.relevant)
+        return None if self.index else Replay.of(self.log, self.relevant, self.regions)
 
     def scope(self, policy: Any, probabilities: Floats) -> Scope:
         """Return the rows that score a policy, given its probabilities (points, actions)."""
@@ -149,8 +149,7 @@ class Valuer:
         """Return by how many standard errors the cells' mean residuals are larger than noise would make them."""
         cell, count = self.sample.of_row, self.sample.count
         residuals = fitted.residuals
-        agreement = np.bincount(cell, residuals) ** 2 - np.bincount(cell, residuals**2)
-        agreement /= count
+        agreement = (np.bincount(cell, residuals) ** 2 - np.bincount(cell, residuals**2)) / count
         return float(agreement.sum() / (np.sqrt(agreement @ agreement) or 1))
 
     def replayed(self, policy: Any, probabilities: Floats, q: Floats, budget: int, steps: float) -> Replayed:
@@ -177,7 +176,9 @@ class Valuer:
             fitted, estimate=replayed.estimate, influence=0 * fitted.influence, hidden_variance=replayed.variance
         )
         gaps = replace(local.gaps, chance=replayed.left, assumed=replayed.assumed, share=0.0)
-        bias = _TRUST_IN_FIT * distance + replayed.unfinished * local.bias
+        assert self.replay is not None
+        drift = self.replay.roughness * float(np.ptp(np.quantile(fitted.v, [0.02, 0.98]))) / 3
+        bias = max(_TRUST_IN_FIT * distance, drift) + replayed.unfinished * local.bias
         return replace(
             local, method="replay", reading=fitted, bias=bias, gaps=gaps, stable=True, left_log=replayed.left
         )
@@ -225,7 +226,7 @@ class Valuer:
         if not log.has_starts:
             return valuation, 0.0
 
-        direct, discounts = scope.read(fitted.view, logged_returns), self.gamma ** steps_of(log) / log.episodes
+        direct, discounts = scope.read(fitted.view, logged_returns), self.gamma**log.step / log.episodes
         is_last = np.diff(log.episode, append=-1) != 0
         beyond = self.gamma * float(discounts[is_last & ~log.terminated].sum())
         apart = abs(direct.estimate - fitted.estimate)

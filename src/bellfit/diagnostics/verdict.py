@@ -92,7 +92,7 @@ def _gap_reasons(valuation: Valuation, schema: Schema, unlogged: tuple[Label, ..
         )
     if valuation.left_log:
         reasons.append(
-            f"The policy has a {percent(valuation.left_log)} chance of reaching states far from all logged ones."
+            f"The policy has a {percent(valuation.left_log)} chance of a state or a choice unlike any logged one."
         )
     elif gaps.share > 2 * sum(hole.share for hole in gaps.holes):
         reasons.append(

@@ -46,6 +46,8 @@ class Log:
     group: Ints  # episodes of one group stay together in splits and intervals; numbered from 0 without gaps
     fingerprints: Ints  # uint64 hash of its label and content, the same in every release, format and row order
 
+    time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
+
     @property
     def actions(self) -> tuple[object, ...]:
         """The user's action labels, sorted."""
@@ -72,6 +74,12 @@ class Log:
     def episode(self) -> Ints:
         """The episode of each transition."""
         return self.point_episode[self.point]
+
+    @cached_property
+    def step(self) -> Ints:
+        """Each transition's place in its episode, from 0."""
+        rows = np.arange(self.transitions)
+        return rows - np.maximum.accumulate(np.where(np.diff(self.episode, prepend=-1) != 0, rows, 0))
 
     @cached_property
     def terminated(self) -> Bools:

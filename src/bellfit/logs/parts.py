@@ -19,6 +19,7 @@ from bellfit.logs.log import ENDED, Log
 from bellfit.logs.pieces import Piece, Pieces, Rows
 from bellfit.logs.roles import Roles
 from bellfit.logs.schema import Label, Schema
+from bellfit.logs.time_limit import with_clock
 from bellfit.logs.transitions import Settings, log_of
 
 _FAN = 64  # A job deals its rows into at most so many hands, or the jobs would grow with the square of the parts.
@@ -66,6 +67,14 @@ class Parts:
     @property
     def fingerprints(self) -> Ints:
         return np.concatenate([part.fingerprints for part in self.parts])
+
+    def with_clock(self) -> "Parts":
+        """Count the steps in every part, if the pilot shows a time limit."""
+        if (limit := self.pilot.time_limit) is None:
+            return self
+        logs = self.workers.keep(partial(with_clock, limit=limit), self.logs)
+        parts = [replace(part, log=log) for part, log in zip(self.parts, logs, strict=True)]
+        return replace(self, parts=parts, extremes=with_clock(self.extremes, limit))
 
     def select(self, keep: Sequence[Bools]) -> "Parts":
         """Return the episodes that each part's mask keeps."""

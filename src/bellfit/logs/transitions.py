@@ -11,7 +11,7 @@ from bellfit.base.errors import InputError
 from bellfit.base.frames import UNNAMED
 from bellfit.base.tables import InputTable, shown
 from bellfit.logs import fingerprints
-from bellfit.logs.columns import read_actions, refuse_huge
+from bellfit.logs.columns import read_actions, refuse_huge, refuse_tiny
 from bellfit.logs.episodes import Clock, check_gaps, read_clock, read_ends, read_groups, read_identifiers
 from bellfit.logs.labels import EMPTY, among
 from bellfit.logs.log import ENDED, Log
@@ -19,6 +19,7 @@ from bellfit.logs.order import Order, arrange, read_steps, sorting
 from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
 from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
 from bellfit.logs.schema import Label, Schema
+from bellfit.logs.time_limit import find_time_limit
 from bellfit.logs.traps import refuse_leaks
 
 
@@ -108,13 +109,20 @@ def log_of(
         group=read_groups(order, roles),
         fingerprints=prints,
     )
+    if like is None:
+        refuse_tiny(table, roles.reward, rewards)
     if roles.state is None and like is None:
         refuse_leaks(log, roles, table.name)
     if log.episodes == 1:
         notes.append("The log is a single episode, so it cannot show how episodes differ.")
+    if limit := find_time_limit(log):
+        notes.append(
+            f"Every episode that reaches {limit} rows terminates there, so values are sums over at most {limit} steps. "
+            f"Give --horizon {limit} to let the policy depend on the step too."
+        )
     if len(actions) == 1:
         notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
-    return replace(log, notes=tuple(notes)), roles
+    return replace(log, notes=tuple(notes), time_limit=limit), roles
 
 
 def _extended(at_rows: Ints, beyond: Ints) -> Ints:

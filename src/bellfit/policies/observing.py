@@ -36,7 +36,7 @@ class Observer:
         ]
         self._columns = [schema.columns[place] for place in self._places]
         self._names = [column.name for column in self._columns]
-        self._codes = [
+        self._codes: list[dict[Any, int] | None] = [
             None if column.categories is None else {label: code for code, label in enumerate(column.categories)}
             for column in self._columns
         ]

@@ -14,6 +14,7 @@ from bellfit.base.errors import InputError
 from bellfit.base.tables import InputTable, read_table, shown
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
+from bellfit.logs.time_limit import without_clock
 from bellfit.policies.policy import Policy
 
 _ROUNDING = 0.02  # Probabilities typed as 0.33 still count as summing to 1.
@@ -46,6 +47,7 @@ def target_probabilities(log: Log, policy: Any) -> Target:
 
     A function returns a label a row, a dict from labels to probabilities, or (rows, actions) in `log.actions`' order.
     """
+    log = without_clock(log)
     if isinstance(policy, Policy):
         if policy.schema.actions == log.actions:
             return Target(np.eye(len(log.actions))[_choices(log, policy)])
@@ -141,7 +143,7 @@ def _from_columns(log: Log, target: TargetAction | TargetProbs) -> Target:
             f"{shown(f'{target.prefix}{log.actions[0]}')}; in Python, also pass them to read_log in `ignore`."
         )
     chances = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
-    lenders = _lenders(log, ~np.isnan(chances).all(axis=1), next(iter(columns.values())))
+    lenders = _lenders(log, np.asarray(~np.isnan(chances).all(axis=1)), next(iter(columns.values())))
     return _spread(log, list(columns), _normalised(log, np.nan_to_num(chances[lenders])))
 
 

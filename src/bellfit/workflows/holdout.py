@@ -4,7 +4,6 @@ import numpy as np
 
 from bellfit.approx.sample import row_keys
 from bellfit.base.arrays import Bools, Ints
-from bellfit.batch.importance import steps_of
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 
@@ -44,7 +43,7 @@ def chose_the_policy(log: Log, policy: Policy) -> Bools:
 
 def _contents(log: Log) -> Ints:
     """Hash what each episode's fingerprint holds besides its label."""
-    parts = [steps_of(log), log.action, log.reward] + ([] if log.labelled else list(log.states[log.point].T))
+    parts = [log.step, log.action, log.reward] + ([] if log.labelled else list(log.states[log.point].T))
     contents = np.zeros(log.episodes, np.uint64)
     np.add.at(contents, log.episode, row_keys(np.column_stack(parts)))
     return contents

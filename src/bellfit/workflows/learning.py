@@ -18,6 +18,7 @@ from bellfit.logs.log import Log
 from bellfit.logs.parts import Parts
 from bellfit.logs.pieces import first_rows, open_table
 from bellfit.logs.read import read_log
+from bellfit.logs.time_limit import centred, with_clock
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs
 from bellfit.workflows.holdout import chose_the_policy, hold_out
@@ -64,9 +65,9 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
     held = hold_out(log, np.clip(_AMPLE_HELD_OUT / groups, _SMALL_SHARE, _LARGE_SHARE), split_rng)
     if groups < _LEAST_GROUPS or held[log.episode].all() or not held[log.episode].any():
         held[:] = False
-    policy, trials = choose_policy(log.select(~held), gamma, method, fit_rng, progress, workers)
+    policy, trials = choose_policy(centred(log.select(~held)), gamma, method, fit_rng, progress, workers)
     policy = replace(policy, chosen_on=np.sort(log.fingerprints[~held]), held_out=np.sort(log.fingerprints[held]))
-    scored = log.select(held) if held.any() else None
+    scored = with_clock(log.select(held), log.time_limit) if held.any() else None
     if scored is not None:
         appraisal = appraise(scored, policy, gamma, score_rng, progress)
     else:
@@ -100,6 +101,7 @@ def _learn_in_parts(
 
 
 def _scored_in_parts(log: Log, parts: Parts, policy: Any, gamma: float, seed: int, progress: Progress) -> Result:
+    parts = parts.with_clock()
     appraisal = appraise(parts.pilot, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress, parts)
     beyond = 0 if appraisal.estimator == "replay" else parts.episodes - parts.pilot.episodes
     return Result(policy, False, gamma, seed, appraisal.estimator, log, parts.pilot, appraisal, more_scored=beyond)
@@ -143,6 +145,7 @@ def evaluate(
         if used[log.episode].all():
             return Result(policy, False, gamma, seed, None, log, None, Appraisal("unsupported", [_NONE_LEFT]))
         scored = log.select(~used)
+    scored = with_clock(scored, log.time_limit)
     # The same stream as in `learn`, so that scoring a saved policy on its own log repeats the numbers.
     appraisal = appraise(scored, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress)
     return Result(policy, False, gamma, seed, appraisal.estimator, log, scored, appraisal)

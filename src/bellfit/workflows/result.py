@@ -15,6 +15,7 @@ from bellfit.diagnostics.verdict import Verdict
 from bellfit.diagnostics.wording import number
 from bellfit.logs.large import in_hand
 from bellfit.logs.log import Log
+from bellfit.logs.time_limit import without_clock
 from bellfit.policies.file import policy_bytes
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere, target_probabilities
 from bellfit.workflows.selection import Trial
@@ -138,7 +139,7 @@ class Result:
 
     def _portrait(self) -> Portrait:
         """Show a learned policy on the whole log, and another where it was scored."""
-        log = in_hand(self.log) if self.learned or self.scored is None else self.scored
+        log = in_hand(self.log) if self.learned or self.scored is None else without_clock(self.scored)
         points = log.point[some_rows(log.transitions, len(log.schema.columns))]
         if self.learned:
             chances = probabilities_elsewhere(log, self.policy, log.states[points], points)

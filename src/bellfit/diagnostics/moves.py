@@ -1,0 +1,112 @@
+"""A model of nearly deterministic dynamics, made of logged rows.
+
+A step takes its reward, its end and its move from the nearest logged row of the same action (Fonteneau et al., 2013),
+and a polynomial corrects for the distance between.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from bellfit.approx.embedding import Embedding
+from bellfit.approx.features import PolynomialMap, monomials
+from bellfit.approx.linear import pseudo_inverse
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.logs.log import Log
+
+_MOST_TERMS = 130
+_ROWS_A_TERM = 8
+_FIT_ROWS = 4000
+_TEST_ROWS = 1500
+_MOST_ERROR = 0.5  # of the spread of a column's change under one action; pure noise gives 1.4
+_LEAST_MATCHED_ENDS = 0.2  # the share of terminations that must be predicted
+
+
+class Step(NamedTuple):
+    following: Floats
+    reward: Floats
+    ended: Bools
+    like: Ints  # a logged point near the next state
+    distance: Floats  # to the row that was followed; infinite if the action has none
+
+
+def _some(rows: Ints, most: int) -> Ints:
+    return rows[:: 1 + len(rows) // most]
+
+
+class Moves:
+    """The moves of some of a log's rows. `moving` are the number columns that matter."""
+
+    def __init__(self, log: Log, rows: Ints, embedding: Embedding, moving: Ints) -> None:
+        from scipy.spatial import KDTree
+
+        self._log, self.embedding, self._moving = log, embedding, moving
+        self._rows = [rows[log.action[rows] == action] for action in range(len(log.actions))]
+        self._trees = [KDTree(embedding(log.states[log.point[own]]), balanced_tree=False) for own in self._rows]
+        self._low, self._high = log.states.min(axis=0), log.states.max(axis=0)
+        self._trends = [self._fit(_some(own[~log.terminated[own]], _FIT_ROWS)) for own in self._rows]
+
+    def _fit(self, rows: Ints) -> tuple[PolynomialMap, Floats]:
+        """Fit the change of the number columns, and the reward where it is smooth."""
+        log, size, room = self._log, len(self.embedding.column), min(_MOST_TERMS, len(rows) / _ROWS_A_TERM)
+        degree = max(degree for degree in range(5) if not degree or math.comb(size + degree, degree) <= room)
+        terms = PolynomialMap(self.embedding, monomials(size, degree))
+        here, there = log.states[log.point[rows]], log.states[log.next_point[rows]]
+        features, outcomes = terms(here), np.column_stack([(there - here)[:, self._moving], log.reward[rows]])
+        slopes = pseudo_inverse(features.T @ features) @ (features.T @ outcomes)
+        if len(rows) and np.var(outcomes[:, -1] - features @ slopes[:, -1]) > 0.1 * np.var(outcomes[:, -1]):
+            slopes[:, -1] = 0
+        return terms, slopes
+
+    def step(self, states: Floats, action: Ints) -> Step:
+        log, points = self._log, self.embedding(states)
+        row, distance = np.zeros(len(states), np.int64), np.full(len(states), np.inf)
+        change, bonus = np.zeros((len(states), len(self._moving))), np.zeros(len(states))
+        for taken in np.unique(action):
+            own, (terms, slopes) = np.flatnonzero(action == taken), self._trends[taken]
+            if len(self._rows[taken]):
+                distance[own], nearest = self._trees[taken].query(points[own], eps=0.3)
+                rows = row[own] = self._rows[taken][nearest]
+                logged = log.states[log.point[rows]]
+                here, there = np.split(
+                    terms(np.vstack([np.clip(states[own], self._low, self._high), logged])) @ slopes, 2
+                )
+                # A row that terminated shows no next state, so there the polynomial stands alone.
+                missed = (log.states[log.next_point[rows]] - logged)[:, self._moving] - there[:, :-1]
+                change[own] = here[:, :-1] + np.where(log.terminated[rows, None], 0, missed)
+                bonus[own] = here[:, -1] - there[:, -1]
+        ended, reward = log.terminated[row], log.reward[row] + bonus
+        like = np.where(ended, log.point[row], log.next_point[row])
+        following = log.states[like]
+        following[:, self._moving] = states[:, self._moving] + change
+        return Step(following, reward, ended, like, distance)
+
+    def tested(self, rows: Ints) -> tuple[Floats, float] | None:
+        """Predict other rows. Return None if a move, a reward or an end is random.
+
+        Otherwise return the distances to their matches, and the error as a share of the columns' changes.
+        """
+        log = self._log
+        ending, passing = _some(rows[log.terminated[rows]], _TEST_ROWS), _some(rows[~log.terminated[rows]], _TEST_ROWS)
+        ended = self.step(log.states[log.point[ending]], log.action[ending]).ended
+        if len(ending) >= 20 and ended.mean() < _LEAST_MATCHED_ENDS:
+            return None
+        here, action = log.states[log.point[passing]], log.action[passing]
+        step, there = self.step(here, action), self.embedding(log.states[log.next_point[passing]])
+        compared = ~step.ended & np.isfinite(step.distance)
+        changes = np.column_stack([there - self.embedding(here), log.reward[passing]])
+        errors = np.column_stack([there - self.embedding(step.following), log.reward[passing] - step.reward])
+        rounding = 1e-6 * np.append(np.ones(there.shape[1]), np.abs(log.reward).max())
+        for taken in np.flatnonzero(np.bincount(action[compared], minlength=1) >= 30):
+            change, error = changes[compared & (action == taken)], np.abs(errors[compared & (action == taken)])
+            # A rare jump can make noise look small on average, so the typical row is tested too.
+            usual_change = np.ptp(np.quantile(change, [0.1, 0.9], axis=0), axis=0) / 2
+            typical = np.quantile(error, 0.75, axis=0) - _MOST_ERROR * usual_change
+            overall = np.sqrt((error**2).mean(axis=0)) - _MOST_ERROR * change.std(axis=0)
+            if (np.maximum(typical, overall) > rounding).any():
+                return None
+        spread = np.sqrt(changes[:, :-1].var(axis=0).sum())
+        if compared.mean() <= 0.5 or spread <= 1e-6:
+            return None
+        return step.distance[compared], float(np.sqrt((errors[compared, :-1] ** 2).sum(axis=1).mean()) / spread)
