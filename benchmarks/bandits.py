@@ -11,6 +11,7 @@ import time
 from pathlib import Path
 
 import numpy as np
+from tables import print_header, print_row
 
 PEER = Path(__file__).parents[1] / ".peers/bandits/bin/python"
 PULLS, ARMS, RUNS = 10_000, 100, 100
@@ -54,9 +55,8 @@ def main():
 
     start = time.process_time()
     BanditLearner(pulls=4).simulate(np.ones(4), 4)
-    print(f"First call, with any compiling: {time.process_time() - start:.1f} s\n")
-    print("| learner | pulls/s | SMPyBandits | ratio | regret (standard error) | SMPyBandits' regret |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print(f"First call, with any compiling: {time.process_time() - start:.1f} s")
+    print_header("learner", "pulls/s", "SMPyBandits", "ratio", "regret (standard error)", "SMPyBandits' regret")
     for name in LEARNERS:
         printed = subprocess.run([PEER, __file__, name], capture_output=True, text=True, check=True).stdout
         peer_seconds, peer_regrets = json.loads(printed.splitlines()[-1])
@@ -66,9 +66,13 @@ def main():
 
         seconds, regrets = measure(play)
         ours, theirs = (f"{np.mean(x):,.0f} ({np.std(x, ddof=1) / RUNS**0.5:.0f})" for x in (regrets, peer_regrets))
-        print(
-            f"| {name} | {RUNS * PULLS / seconds:,.0f} | {RUNS * PULLS / peer_seconds:,.0f} "
-            f"| {peer_seconds / seconds:,.0f} | {ours} | {theirs} |"
+        print_row(
+            name,
+            f"{RUNS * PULLS / seconds:,.0f}",
+            f"{RUNS * PULLS / peer_seconds:,.0f}",
+            f"{peer_seconds / seconds:,.0f}",
+            ours,
+            theirs,
         )
 
 

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from tables import print_header, print_row
 
 PEER = Path(__file__).parents[1] / ".peers/online/bin/python"
 EPISODES, SEEDS = 200, (0, 1)
@@ -97,26 +98,30 @@ def run_bellfit(name, seed, episodes=EPISODES, **settings):
 def side_by_side():
     import bellfit
 
-    print(f"First call, with imports and any compiling: {run_bellfit('linear MDP', 0, 5)[0]:.1f} s\n")
-    print("| problem | bellfit's settings | episodes/s | rlberry | ratio | regret | rlberry's regret |")
-    print("| --- | --- | --- | --- | --- | --- | --- |")
+    print(f"First call, with imports and any compiling: {run_bellfit('linear MDP', 0, 5)[0]:.1f} s")
+    print_header("problem", "bellfit's settings", "episodes/s", "rlberry", "ratio", "regret", "rlberry's regret")
     for name in PEER_SETTINGS:
         printed = subprocess.run([PEER, __file__, name], capture_output=True, text=True, check=True).stdout
         peer_seconds, peer_regret = np.mean(json.loads(printed.splitlines()[-1]), axis=0)
         for label, method in (("default", "auto"), ("stationary, as rlberry assumes", bellfit.LSVI(stationary=True))):
             seconds, regret = np.mean([run_bellfit(name, seed, method=method) for seed in SEEDS], axis=0)
-            print(
-                f"| {name} | {label} | {EPISODES / seconds:,.0f} | {EPISODES / peer_seconds:.1f} "
-                f"| {peer_seconds / seconds:,.0f} | {regret:.1f} | {peer_regret:.1f} |"
+            print_row(
+                name,
+                label,
+                f"{EPISODES / seconds:,.0f}",
+                f"{EPISODES / peer_seconds:.1f}",
+                f"{peer_seconds / seconds:,.0f}",
+                f"{regret:.1f}",
+                f"{peer_regret:.1f}",
             )
 
 
 def cost_over_time():
-    print("\n| method | microseconds an episode, 2,000 to 4,000 | 17,000 to 19,000 |\n| --- | --- | --- |")
+    print_header("method", "microseconds an episode, 2,000 to 4,000", "17,000 to 19,000")
     for method, settings in (("lsvi-ucb", {}), ("ucbvi", {"features": None})):
         clock = []
         run_bellfit("linear MDP", 0, 20_000, progress=lambda *_, at=clock: at.append(time.process_time()), **settings)
-        print(f"| {method} | {500 * (clock[4000] - clock[2000]):.0f} | {500 * (clock[19_000] - clock[17_000]):.0f} |")
+        print_row(method, f"{500 * (clock[4000] - clock[2000]):.0f}", f"{500 * (clock[19_000] - clock[17_000]):.0f}")
 
 
 def defaults():
@@ -125,15 +130,14 @@ def defaults():
     from bellfit.mdp.evaluation import evaluate_policy
     from bellfit.mdp.tabular import from_gymnasium
 
-    print("\n| deep sea 20, 500 episodes, 10 seeds | solved | latest first reward | most unpaid episodes |")
-    print("| --- | --- | --- | --- |")
+    print_header("deep sea 20, 500 episodes, 10 seeds", "solved", "latest first reward", "most unpaid episodes")
     for method in ("auto", "epsilon-greedy"):
         runs = [
             bellfit.explore(DeepSea(20, seed=s), horizon=20, episodes=500, method=method, seed=s) for s in range(10)
         ]
         paid = np.array([run.returns > 0.5 for run in runs])
         first = paid.argmax(axis=1).max() + 1 if paid.any(axis=1).all() else f"never in {(~paid.any(axis=1)).sum()}"
-        print(f"| {method} | {paid[:, -1].sum()} | {first} | {(~paid).sum(axis=1).max()} |")
+        print_row(method, paid[:, -1].sum(), first, (~paid).sum(axis=1).max())
     env, start = gymnasium.make("FrozenLake8x8-v1"), time.process_time()
     run = bellfit.explore(env, episodes=10_000)
     seconds, mdp = time.process_time() - start, from_gymnasium(env, horizon=run.horizon)

@@ -14,24 +14,15 @@ import time
 from collections import Counter
 
 import numpy as np
+from tables import print_header, print_row
 
 import bellfit
-from bellfit.instances.planning import BENCHMARKS
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.examples import BENCHMARKS
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.imitation import METHODS, Scored
 from bellfit.planning.tensorplan import iteration_bound
 
 RIVALS = ("cloning", "dagger", "aggrevate")
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-
-
-def header(*cells):
-    print()
-    row(*cells)
-    row(*["---"] * len(cells))
 
 
 def spread(values):
@@ -77,7 +68,7 @@ def queries_needed(world, method, seed, most):
 
 
 def baselines(seeds):
-    header("instance", "DELPHI", "its worst loss", "its samples", *METHODS, "DELPHI / best of the first three")
+    print_header("instance", "DELPHI", "its worst loss", "its samples", *METHODS, "DELPHI / best of the first three")
     ratios = []
     for name, make in BENCHMARKS.items():
         worlds = [make(seed) for seed in range(seeds or 5)]
@@ -91,19 +82,19 @@ def baselines(seeds):
         loss = max(world.loss(plan) for world, plan in zip(worlds, plans, strict=True))
         samples = statistics.median(plan.samples for plan in plans)
         counts = map(spread, needed.values())
-        row(name, spread(queries), f"{loss:.3f}", f"{samples:.1e}", *counts, f"{ratios[-1]:.2f}")
+        print_row(name, spread(queries), f"{loss:.3f}", f"{samples:.1e}", *counts, f"{ratios[-1]:.2f}")
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
     print("Never: not within 600 queries (3,000 on hashed), or before it ran out of new states.")
 
 
 def exact(seeds):
-    header("d", "H", "start states", "queries", "worst loss", "samples")
+    print_header("d", "H", "start states", "queries", "worst loss", "samples")
     sizes = [(10, 100, 56), (50, 10, 56), (50, 100, 56), (50, 250, 56), (50, 100, 0), (50, 100, 8), (200, 100, 56)]
     for dimension, horizon, bits in sizes:
         worlds = [Hashed(dimension, horizon, 4, start_bits=bits, seed=seed) for seed in range(seeds or 2)]
         plans = [run_delphi(world, world.seed) for world in worlds]
         loss = max(world.loss(plan, 5) for world, plan in zip(worlds, plans, strict=True))
-        row(
+        print_row(
             dimension,
             horizon,
             f"2^{bits}",
@@ -114,7 +105,9 @@ def exact(seeds):
 
 
 def noisy(seeds):
-    header("instance", "seeds", "matched", "queries", "loss under 0.1", "worst loss", "samples", "intervals that hold")
+    print_header(
+        "instance", "seeds", "matched", "queries", "loss under 0.1", "worst loss", "samples", "intervals that hold"
+    )
     cases = {
         "d = 10, H = 10": (1, {"horizon": 10}),
         "the same, gaps under 0.05": (0.1, {"horizon": 10, "gaps": (0, 0.05)}),
@@ -127,7 +120,7 @@ def noisy(seeds):
         plans = [run_delphi(world, world.seed) for world in worlds]
         losses = np.array([world.loss(plan) for world, plan in zip(worlds, plans, strict=True)])
         values = worlds[0].expert_value - losses
-        row(
+        print_row(
             name,
             count,
             sum(plan.status == "matched" for plan in plans),
@@ -144,7 +137,7 @@ def clocks():
 
 
 def tensorplan(seeds):
-    header("d", "A", "noise", "guesses", "their bound", "nodes", "worst loss", "most seconds", "most CPU seconds")
+    print_header("d", "A", "noise", "guesses", "their bound", "nodes", "worst loss", "most seconds", "most CPU seconds")
     sizes = [(8, 2, 0), (12, 2, 0), (16, 2, 0), (8, 3, 0), (10, 3, 0), (8, 4, 0), (6, 2, 0.1), (4, 3, 0.1)]
     for dimension, actions, noise in sizes:
         plans, losses, seconds = [], [], []
@@ -156,12 +149,14 @@ def tensorplan(seeds):
             losses.append(world.loss(plans[-1]))
         guesses, nodes = spread([plan.iterations for plan in plans]), spread([plan.nodes for plan in plans])
         limit = iteration_bound(dimension, actions)
-        row(dimension, actions, noise, guesses, limit, nodes, f"{max(losses):.3f}", *np.max(seconds, axis=0).round(2))
+        print_row(
+            dimension, actions, noise, guesses, limit, nodes, f"{max(losses):.3f}", *np.max(seconds, axis=0).round(2)
+        )
 
 
 def overhead(seeds):
     """Sample the stack every millisecond of CPU time, since a timer around each call would add to it."""
-    header(
+    print_header(
         "plain Gymnasium environment", "samples", "CPU seconds", "stepping", "restoring", "features", "these together"
     )
     ticks = Counter()
@@ -191,7 +186,9 @@ def overhead(seeds):
         signal.setitimer(signal.ITIMER_PROF, 0)
         seconds = (time.process_time() - started) / len(plans)
         shares = [ticks[part] / ticks.total() for part in ("stepping", "restoring", "features")]
-        row(name, f"{plans[0].samples:,}", f"{seconds:.2f}", *(f"{share:.0%}" for share in [*shares, sum(shares)]))
+        print_row(
+            name, f"{plans[0].samples:,}", f"{seconds:.2f}", *(f"{share:.0%}" for share in [*shares, sum(shares)])
+        )
 
 
 if __name__ == "__main__":

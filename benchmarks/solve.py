@@ -20,6 +20,7 @@ from pathlib import Path
 import numpy as np
 from scipy import sparse
 from scipy.stats import poisson
+from tables import print_header, print_row
 
 from bellfit import FiniteMDP, solve
 
@@ -156,7 +157,7 @@ def compare(name, make, gamma, horizon, with_policy_iteration):
     gap = np.abs(values - solution.v).max()
     assert gap <= 2 * TOL, f"{name}: the two solvers differ by {gap}"
     cells = name, f"{1e3 * ours:.2f}", f"{1e3 * theirs:.2f}", method, f"{theirs / ours:.1f}", f"{gap:.0e}"
-    print("| " + " | ".join(cells) + " |", flush=True)
+    print_row(*cells)
     return theirs / ours
 
 
@@ -188,8 +189,7 @@ def main(words):
         solve(FiniteMDP(*model, 0.999))
         for run in peer_runs(*model, 0.9, None, True).values():
             run()
-    print("| model | bellfit, ms | QuantEcon, ms | its best method | ratio | largest difference |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print_header("model", "bellfit, ms", "QuantEcon, ms", "its best method", "ratio", "largest difference")
     ratios = [compare(*case) for case in FAMILIES + SMALL if not words or any(word in case[0] for word in words)]
     if not words:
         print(f"\nGeometric mean over the large models: {np.exp(np.log(ratios[: len(FAMILIES)]).mean()):.1f}.")

@@ -1,10 +1,18 @@
-"""Printing a benchmark's results."""
+"""Printing a benchmark's results as Markdown tables."""
 
-from itertools import chain
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_header(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
 
 
 def print_table(header, rows):
-    """Print a Markdown table."""
-    for row in chain([header, ["---"] * len(header)], rows):
-        print("| " + " | ".join(map(str, row)) + " |", flush=True)
+    print_header(*header)
+    for row in rows:
+        print_row(*row)
     print()

@@ -1,3 +1,4 @@
+from .approx.design import g_optimal_design as g_optimal_design
 from .approx.features import Fourier as Fourier
 from .approx.features import Polynomial as Polynomial
 from .approx.finite import Finite as Finite
@@ -20,6 +21,7 @@ from .batch.bellman import fqi as fqi
 from .batch.brm import brm as brm
 from .batch.brm import descend as descend
 from .batch.brm import linear_brm as linear_brm
+from .batch.bvft import bvft_choice as bvft_choice
 from .batch.closure import closure as closure
 from .batch.closure import optimal_values as optimal_values
 from .batch.lstd import lspi as lspi
@@ -60,7 +62,6 @@ from .online.tabular import UCBVI as UCBVI
 from .online.tabular import EpsilonGreedy as EpsilonGreedy
 from .planning.delphi import delphi as delphi
 from .planning.design import design_policy_iteration as design_policy_iteration
-from .planning.design import g_optimal_design as g_optimal_design
 from .planning.imitation import imitate as imitate
 from .planning.plan import Plan as Plan
 from .planning.plan import load_plan as load_plan

@@ -10,7 +10,6 @@ from bellfit.bandits.regret import compare_learners, simulate_runs
 from bellfit.bandits.relu import ReluBandit
 from bellfit.bandits.reservoirs import Arms, BetaReservoir, Reservoir
 from bellfit.base.errors import InputError
-from bellfit.planning.design import g_optimal_design
 
 INDEXES = {
     "greedy": lambda mean, n: mean,
@@ -94,7 +93,7 @@ def test_relu_hit_chance(dimension, chance):
 def test_phased_elimination_keeps_the_best_arm_of_a_linear_bandit():
     points = np.random.default_rng(0).standard_normal((50, 4))
     means = points @ [0.3, -0.2, 0.1, 0]
-    short, long = (phased_elimination(points, means, g_optimal_design, pulls=pulls) for pulls in (30, 10**8))
+    short, long = (phased_elimination(points, means, pulls=pulls) for pulls in (30, 10**8))
     assert (short.counts.sum(), long.counts.sum()) == (30, 10**8)
     assert long.survivors.tolist() == [means.argmax()]
     assert long.regret < math.sqrt(4 * 10**8 * math.log(50 * 10**8))

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bellfit
-from bellfit.instances.planning_hashed import Hashed
-from bellfit.instances.planning_tabular import grid, taxi
+from bellfit.instances.planning.hashed import Hashed
+from bellfit.instances.planning.tabular import grid, taxi
 from bellfit.mdp.evaluation import evaluate_policy
 
 

@@ -2,8 +2,8 @@ import pytest
 from sklearn.tree import DecisionTreeClassifier
 
 import bellfit
-from bellfit.instances.planning_hashed import Hashed
-from bellfit.instances.planning_tabular import grid
+from bellfit.instances.planning.hashed import Hashed
+from bellfit.instances.planning.tabular import grid
 
 
 @pytest.mark.parametrize(("method", "queries"), [("cloning", 60), ("dagger", 60), ("aggrevate", 60), ("lstd", 10)])

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy.optimize import minimize
 
 import bellfit
-from bellfit.instances.planning_hashed import Hashed
-from bellfit.instances.planning_tabular import grid, taxi
+from bellfit.instances.planning.hashed import Hashed
+from bellfit.instances.planning.tabular import grid, taxi
 from bellfit.planning.evaluation import mean_return
 from bellfit.planning.task import Task
 from bellfit.planning.td import TD, measure_td

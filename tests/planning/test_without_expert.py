@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import bellfit
 from bellfit.base.errors import LimitError
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.mdp.evaluation import evaluate_policy
 from bellfit.planning.branching import Branching
 from bellfit.planning.tensorplan import iteration_bound

@@ -81,7 +81,7 @@ class ForestFunction:
         links = (left == 0) | ((left > own) & (left < np.repeat(sizes, sizes) - 1))
         reads = (column >= 0) & (column < len(self.axes.column))
         whole = left.shape == column.shape == self.nodes.threshold.shape == (len(self.values),)
-        whole = whole and left.dtype == column.dtype == np.int32 and (self.axes.column >= 0).all()
+        whole = whole and left.dtype == column.dtype == np.int32 and bool((self.axes.column >= 0).all())
         if not (whole and self.tree_starts[0] == 0 and sizes.min() > 0 and (links & reads).all()):
             raise ValueError("the trees are malformed")
 

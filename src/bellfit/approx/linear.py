@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -111,9 +112,13 @@ class LeastSquares:
             prior = settings.caution * len(identity) / rows * sums.sum(axis=0)
             invert = pseudo_inverse
         self.grams = [gram + prior + settings.ridge * identity for gram in grams]
-        self._inverses = np.array([invert(gram) for gram in self.grams])
+        self._invert = invert
         pooled = sum(grams) + (settings.ridge + 1e-12 * isinstance(settings.features, Radial)) * identity
         self.pull = prior @ invert(pooled) if prior.any() else prior
+
+    @cached_property
+    def _inverses(self) -> Floats:
+        return np.array([self._invert(gram) for gram in self.grams])
 
     def theta(self, moments: Floats) -> Floats:
         moments = moments + (self.pull @ moments.sum(axis=1))[:, None]

@@ -143,7 +143,7 @@ class NetworkFitter:
 
         cell, following = _transitions(sample)
         state, action, reward = sample.state[cell], sample.action[cell].astype(np.int32), sample.reward[cell]
-        discount = problem.gamma * (following >= 0)
+        discount: Floats = problem.gamma * (following >= 0)
         # The network learns the distance from the best constant, in units of about the spread of the returns.
         lasts = min(problem.logged_steps, backups or math.inf)
         centre = float(reward.mean() * lasts)

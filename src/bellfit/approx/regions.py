@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.logs.schema import Schema
 
 _BINS = 256
@@ -76,7 +76,7 @@ def grow_regions(schema: Schema, states: Floats, labels: Ints, weights: Floats, 
     def consider(node: int, rows: Ints) -> None:
         own_weights = weights[rows]
         histograms = [
-            np.bincount(bins[index, rows], own_weights, len(cuts[index]) * classes).reshape(-1, classes)
+            sums(bins[index, rows], own_weights, len(cuts[index]) * classes).reshape(-1, classes)
             for index in range(len(cuts))
         ]
         if split := _best_split(histograms, is_category):

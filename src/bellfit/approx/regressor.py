@@ -34,7 +34,8 @@ class Regressor:
             hasattr(self.estimator, "fit") and hasattr(self.estimator, "predict")
         ):
             raise InputError(
-                f"{self.estimator!r} is not a function class. Give Table(), Linear(), Forest() or a scikit-learn regressor."
+                f"{self.estimator!r} is not a function class. Give Table(), Linear(), Forest() or a scikit-learn "
+                "regressor."
             )
 
     def bind(self, sample: Sample, rng: np.random.Generator) -> "RegressorFitter":

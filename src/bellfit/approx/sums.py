@@ -68,7 +68,7 @@ def _merged(parts: list[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
         starts=places @ starts,
         state=place[state[first_cell]],
         action=action[first_cell],
-        count=total,
+        count=total.astype(float),
         reward=cells @ reward,
         successors=sparse.csr_array(cells @ links @ places.T),
     )

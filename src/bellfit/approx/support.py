@@ -35,7 +35,7 @@ class Support:
         sources = sample.states[sample.visits > 0]
         low, high = np.fmin.reduce(sources), np.fmax.reduce(sources)
         margin = _MARGIN * (high - low) * [column.categories is None for column in sample.schema.columns]
-        return cls(places, counts, low - margin, high + margin, np.isnan(sources).any(axis=0))
+        return cls(places, counts, low - margin, high + margin, np.asarray(np.isnan(sources).any(axis=0)))
 
     def __call__(self, states: Floats) -> Floats:
         """Return the counts (rows, actions) in each row's place."""

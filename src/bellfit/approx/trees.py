@@ -4,6 +4,9 @@ A tree is three arrays over its nodes. A row goes to `left[node]` if its `column
 and otherwise to the node after that. A leaf has `left` 0. Children come after their parents.
 """
 
+# Numba unifies numeric types that mypy keeps apart.
+# mypy: disable-error-code="assignment, call-overload, arg-type"
+
 import numpy as np
 
 from bellfit.base.arrays import Floats, Ints

@@ -5,19 +5,15 @@ sqrt(d T log k) + eps T sqrt(d) log T. The sqrt(d) is real: `amplifying_arms` re
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from bellfit.approx.design import g_optimal_design
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
-
-Designer = Callable[[Floats], Any]
-"""Takes points, one a row, and returns a design's `.support`, `.weights` and `.rank`, as `g_optimal_design` does."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +30,9 @@ def design_fit(features: Floats, pulled: Ints, counts: Floats | Ints, rewards: F
 
 
 def phased_elimination(
-    features: ArrayLike, means: ArrayLike, design: Designer, *, pulls: int, noise: float = 1.0, seed: int = 0
+    features: ArrayLike, means: ArrayLike, *, pulls: int, noise: float = 1.0, seed: int = 0
 ) -> Elimination:
-    """Pull a design on the surviving arms, fit that phase alone, drop those far below the best, and double it.
+    """Pull a G-optimal design on the surviving arms, fit that phase alone, drop the clearly worse, and double it.
 
     `features` is (arms, d). Rewards are the `means` plus Gaussian noise of deviation `noise`.
     """
@@ -48,7 +44,7 @@ def phased_elimination(
     rng, counts, alive = np.random.default_rng(seed), np.zeros(len(truth), int), np.arange(len(truth))
     length = 4 * points.shape[1] + 16
     while len(alive) > 1 and points[alive].any():
-        plan = design(points[alive])
+        plan = g_optimal_design(points[alive])
         pulled, repeats = alive[plan.support], np.ceil(length * plan.weights).astype(int)
         if counts.sum() + repeats.sum() > pulls:
             counts[pulled] += np.diff(np.minimum(repeats.cumsum(), pulls - counts.sum()), prepend=0)

@@ -71,7 +71,7 @@ def _unpacked(item: bytes | list[Any]) -> Any:
     return list(map(_unpacked, item)) if isinstance(item, list) else pickle.loads(item)
 
 
-def _packed(value: Any) -> bytes:
+def packed(value: Any) -> bytes:
     import cloudpickle  # Unlike pickle, it can send a policy that is a lambda.
 
     return bytes(cloudpickle.dumps(value))
@@ -82,7 +82,7 @@ def _run(several: bool, job: bytes, *items: Any) -> bytes | list[bytes]:
 
     with repeatable():
         outcome = pickle.loads(job)(*map(_unpacked, items))
-    return list(map(_packed, outcome)) if several else _packed(outcome)
+    return list(map(packed, outcome)) if several else packed(outcome)
 
 
 class DaskWorkers(Workers):
@@ -120,12 +120,12 @@ class DaskWorkers(Workers):
 
         def sent(item: Any) -> Any:
             return (
-                list(map(sent, item)) if isinstance(item, list) else item if isinstance(item, Future) else _packed(item)
+                list(map(sent, item)) if isinstance(item, list) else item if isinstance(item, Future) else packed(item)
             )
 
         # Dask's warning advises scattering, which would not survive the death of a worker.
         with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1TB"}):
-            shared = self._client.submit(bytes, _packed(job), pure=False)  # so that it travels once to each worker
+            shared = self._client.submit(bytes, packed(job), pure=False)  # so that it travels once to each worker
             return [
                 self._client.submit(_run, several, shared, *map(sent, items), pure=False)
                 for items in zip(*columns, strict=True)

@@ -5,17 +5,21 @@ A = sum phi (phi - gamma phi')' and b = sum phi r, where phi' is the policy's me
 """
 
 import warnings
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from bellfit.approx.linear import Linear, LinearFitter, LinearFunction, cross
+from bellfit.approx.features import FourierMap, PolynomialMap
+from bellfit.approx.linear import LeastSquares, Linear, LinearFunction, Matrix, cross, gram_matrices, target_moments
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
-from bellfit.base.arrays import Floats
+from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import AccuracyWarning, LimitError
+from bellfit.base.kernels import blocks, in_threads, kernel, repeatable
 from bellfit.batch.attainable import attainable, discount
 from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities, support_of
 from bellfit.batch.loop import maximising
@@ -23,6 +27,10 @@ from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 
 MOST_WEIGHTS = 20_000
+
+_BLOCK = 4096  # cells whose features stay in the cache while they are sorted by action and multiplied
+_TEAMS = 8  # Blocks are summed in this many fixed groups, so that the result does not depend on the threads.
+_MOST_TEAM_WEIGHTS = 4000  # Each group holds a whole system, so a larger one is summed in one.
 
 
 def lstd(log: Log, policy: Any, features: Any, *, gamma: float | None = None, seed: int = 0) -> Fit:
@@ -42,7 +50,7 @@ def lspi(log: Log, features: Any, *, gamma: float | None = None, iterations: int
     while done < iterations:
         probabilities, done = improved, done + 1
         theta = problem.solve(probabilities)
-        improved = improve(problem.fitter.features @ theta)
+        improved = improve(problem.features @ theta)
         if settled := np.array_equal(improved, probabilities):
             break
     if not settled:
@@ -53,39 +61,117 @@ def lspi(log: Log, features: Any, *, gamma: float | None = None, iterations: int
     return problem.fit(theta, improved, iterations=done, converged=settled)
 
 
+@kernel
+def _gather(
+    cells: Ints,
+    state: Ints,
+    count: Floats,
+    links: tuple[Ints, Ints, Floats],
+    chances: Floats,
+    features: Floats,
+    out: Floats,
+) -> int:
+    """Write phi(s) to out[0] and count * E[chance(s') phi(s')] to out[1], for the cells where that is not 0."""
+    starts, target, share = links
+    rows = 0
+    for cell in cells:
+        own, ahead, is_used = out[0, rows], out[1, rows], False
+        for link in range(starts[cell], starts[cell + 1]):
+            weight = count[cell] * share[link] * chances[target[link]]
+            if weight != 0:
+                there = features[target[link]]
+                if not is_used:
+                    ahead[:] = 0.0
+                for j in range(len(there)):
+                    ahead[j] += weight * there[j]
+                is_used = True
+        if is_used:
+            here = features[state[cell]]
+            for j in range(len(here)):
+                own[j] = here[j]
+            rows += 1
+    return rows
+
+
+def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Floats, Floats]:
+    """Return the sums of phi(s) phi(s)', (actions, k, k), and of phi(s) phi(s')', (actions, k, next actions, k)."""
+    size, actions, taken = features.shape[1], sample.actions, np.flatnonzero(probabilities.any(axis=0))
+    if sparse.issparse(features):
+        flows = np.zeros((actions, size, actions, size))
+        for action in range(actions):
+            cells = np.flatnonzero(sample.action == action)
+            own, successors = features[sample.state[cells]], sample.successors[cells]
+            for following in taken:
+                reached = successors @ sparse.diags_array(probabilities[:, following]) @ features
+                flows[action, :, following] = cross(own, sample.count[cells], reached)
+        return gram_matrices(features, sample), flows
+
+    links = (
+        sample.successors.indptr.astype(np.int64),
+        sample.successors.indices.astype(np.int64),
+        sample.successors.data,
+    )
+    chances, every_block = np.ascontiguousarray(probabilities.T), blocks(len(sample.count), _BLOCK)
+    teams = _TEAMS if size * actions <= _MOST_TEAM_WEIGHTS else 1
+
+    def team_sums(team: int) -> tuple[Floats, Floats]:
+        grams, flows = np.zeros((actions, size, size)), np.zeros((actions, size, actions, size))
+        pairs = np.empty((2, _BLOCK, size))
+        for block in every_block[team::teams]:
+            for action in range(actions):
+                cells = block.start + np.flatnonzero(sample.action[block] == action)
+                own = features.take(sample.state[cells], axis=0, out=pairs[0, : len(cells)], mode="clip")
+                if len(sample.count) < len(sample.of_row):
+                    own *= np.sqrt(sample.count[cells, None])
+                grams[action] += own.T @ own
+                for following in taken:
+                    rows = _gather(cells, sample.state, sample.count, links, chances[following], features, pairs)
+                    flows[action, :, following] += pairs[0, :rows].T @ pairs[1, :rows]
+        return grams, flows
+
+    with repeatable():
+        totals = in_threads(team_sums, range(min(teams, len(every_block))))
+    return reduce(add, (own[0] for own in totals)), reduce(add, (own[1] for own in totals))
+
+
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
         check_count("seed", seed, least=0)
         self.log, self.gamma, self.sample = log, discount(log, gamma), Sample.of(log)
-        linear = features if isinstance(features, Linear) else Linear(features)
-        self.feature_map = linear.feature_map(self.sample, np.random.default_rng(seed))
-        self.fitter = LinearFitter(linear, self.sample, self.feature_map)
-        self.support: Support = support_of(self.sample)
-        if (weights := self.fitter.features.shape[1] * self.sample.actions) > MOST_WEIGHTS:
+        self.linear = features if isinstance(features, Linear) else Linear(features)
+        self.feature_map = self.linear.feature_map(self.sample, np.random.default_rng(seed))
+        states = self.sample.states
+        first = self.feature_map(states[:1])
+        if (weights := first.shape[1] * self.sample.actions) > MOST_WEIGHTS:
             raise LimitError(
                 f"Features times actions make {weights:,} weights, above the limit of {MOST_WEIGHTS:,}. Use fewer "
                 "features, or fqi and fqe, which never form the whole system."
             )
+        self.support: Support = support_of(self.sample)
+        if isinstance(self.feature_map, PolynomialMap | FourierMap):
+            self.features = np.empty((len(states), first.shape[1]))
+            with repeatable():
+                in_threads(self._fill, blocks(len(states), max(64, 2**16 // first.shape[1])))
+        else:
+            self.features = self.feature_map(states)
+            self.features = (
+                self.features if sparse.issparse(first) else np.require(self.features, requirements=["C", "W"])
+            )
+
+    def _fill(self, rows: slice) -> None:
+        self.features[rows] = self.feature_map(self.sample.states[rows])
 
     def solve(self, probabilities: Floats) -> Floats:
         """Return theta (features, actions)."""
-        sample, features = self.sample, self.fitter.features
-        size, actions = features.shape[1], sample.actions
-        flows, rewards = np.zeros((actions, size, actions, size)), np.zeros((actions, size))
-        for action in range(actions):
-            cells = np.flatnonzero(sample.action == action)
-            own, successors = features[sample.state[cells]], sample.successors[cells]
-            rewards[action] = own.T @ (sample.count[cells] * sample.reward[cells])
-            for following in np.flatnonzero(probabilities.any(axis=0)):
-                reached = successors @ sparse.diags_array(probabilities[:, following])
-                reached.eliminate_zeros()
-                used = np.flatnonzero(np.diff(reached.indptr))
-                flows[action, :, following] = cross(own[used], sample.count[cells][used], reached[used] @ features)
+        sample, size, actions = self.sample, self.features.shape[1], self.sample.actions
+        grams, flows = moments(sample, self.features, probabilities)
+        fitter = self._fitter = LeastSquares(self.linear, grams, sample.rows)
+        rewards = target_moments(self.features, sample, sample.reward).T
         # Caution pulls every action's moments towards those of all actions, as in the fitter.
-        flows += np.tensordot(self.fitter.pull, flows.sum(axis=0), 1)
-        rewards += self.fitter.pull @ rewards.sum(axis=0)
-        system = linalg.block_diag(*self.fitter.grams) - self.gamma * flows.reshape(actions * size, -1)
-        scale = np.concatenate([gram.diagonal() for gram in self.fitter.grams])
+        flows += np.tensordot(fitter.pull, flows.sum(axis=0), 1)
+        rewards += fitter.pull @ rewards.sum(axis=0)
+        system = linalg.block_diag(*fitter.grams) - self.gamma * flows.reshape(actions * size, -1)
+        scale = np.concatenate([gram.diagonal() for gram in fitter.grams])
         scale = 1 / np.sqrt(np.where(scale > 0, scale, 1))
         solution = linalg.lstsq(scale[:, None] * system * scale, scale * rewards.ravel(), 1e-13, lapack_driver="gelsy")[
             0
@@ -93,8 +179,9 @@ class _Problem:
         return np.ascontiguousarray((scale * solution).reshape(actions, size).T)
 
     def fit(self, theta: Floats, probabilities: Floats, *, iterations: int, converged: bool) -> Fit:
-        v = (probabilities * (self.fitter.features @ theta)).sum(axis=1)
-        backed_up = (probabilities * self.fitter.fit(self.sample.targets(v, self.gamma))).sum(axis=1)
+        v = (probabilities * (self.features @ theta)).sum(axis=1)
+        sums = target_moments(self.features, self.sample, self.sample.targets(v, self.gamma))
+        backed_up = (probabilities * (self.features @ self._fitter.theta(sums))).sum(axis=1)
         start_value = float(self.sample.starts @ v)
         check_attainable(start_value, attainable(self.log, self.gamma))
         function = LinearFunction(self.feature_map, theta)

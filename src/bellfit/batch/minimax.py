@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from bellfit.approx.finite import Finite, FiniteFitter, first_least
-from bellfit.approx.protocol import Adaptive, FunctionClass
+from bellfit.approx.protocol import Adaptive, Descending, FunctionClass
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count
@@ -58,6 +58,8 @@ def allowed_values(q: Floats, sample: Sample) -> Floats:
 def minimax_losses(sample: Sample, values: Floats, helpers: FunctionClass, gamma: float, seed: int = 0) -> Floats:
     """Return the objective of each of the functions (members, states, actions)."""
     fitter, shares = helpers.bind(sample, np.random.default_rng(seed)), sample.count / sample.count.sum()
+    if isinstance(fitter, Descending):
+        raise InputError("A network cannot be the helper class of minimax. Give a Finite, Table, Linear or Forest.")
     losses = np.empty(len(values))
     for number, q in enumerate(values):
         # The spread of the targets within a cell is the same in both terms, so the cells' means are enough.

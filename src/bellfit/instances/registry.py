@@ -5,6 +5,7 @@
 `seed` draws the secret, which stays the same from one episode to the next.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import gymnasium
@@ -56,23 +57,15 @@ def secret_path(horizon: int = 10, seed: int = 0) -> InstanceEnv:
     return InstanceEnv(SecretPath(horizon, int(_generator(seed).integers(2**horizon))))
 
 
-class SeededDeepSea(DeepSea):
-    """Deep sea draws nothing, but Gymnasium's checker wants `reset` to seed a generator."""
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
-        gymnasium.Env.reset(self, seed=seed)
-        return super().reset(seed=seed, options=options)
-
-
-ENVIRONMENTS: dict[str, tuple[str, dict[str, Any]]] = {
-    "LowerBoundTree": ("tree", {}),
-    "DiscountedTree": ("tree", {"horizon": None, "gamma": 0.9}),
-    "ConstantGap": ("constant_gap", {}),
-    "LinearChain": ("linear_chain", {}),
-    "Hypercube": ("hypercube", {}),
-    "ExpertHypercube": ("hypercube", {"quadratic": False}),
-    "SecretPath": ("secret_path", {}),
-    "DeepSea": ("SeededDeepSea", {}),
+ENVIRONMENTS: dict[str, tuple[Callable[..., Any], dict[str, Any]]] = {
+    "LowerBoundTree": (tree, {}),
+    "DiscountedTree": (tree, {"horizon": None, "gamma": 0.9}),
+    "ConstantGap": (constant_gap, {}),
+    "LinearChain": (linear_chain, {}),
+    "Hypercube": (hypercube, {}),
+    "ExpertHypercube": (hypercube, {"quadratic": False}),
+    "SecretPath": (secret_path, {}),
+    "DeepSea": (DeepSea, {}),
 }
 
 
@@ -80,7 +73,7 @@ def register() -> None:
     """Register each environment as `bellfit/<name>-v0`, unless it is there already."""
     for name, (maker, settings) in ENVIRONMENTS.items():
         if (full_name := f"bellfit/{name}-v0") not in gymnasium.registry:
-            gymnasium.register(full_name, f"{__name__}:{maker}", kwargs=settings)
+            gymnasium.register(full_name, f"{maker.__module__}:{maker.__name__}", kwargs=settings)
 
 
 register()

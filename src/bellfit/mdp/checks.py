@@ -1,6 +1,5 @@
 """Checking the arrays of a model. A valid matrix is read once and kept as it is; only a flawed one is copied."""
 
-import numbers as abstract
 from collections.abc import Callable
 from typing import Any
 
@@ -8,6 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from bellfit.base.arrays import Bools, Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.kernels import in_threads
 from bellfit.mdp.rows import jobs, scan, stored
@@ -36,9 +36,8 @@ def numbers(values: Any, name: str) -> Floats:
 
 
 def whole_number(value: Any, name: str) -> int:
-    if not isinstance(value, abstract.Real) or not float(value).is_integer() or value < 1:
-        raise InputError(f"{name} is {value!r}. Give a whole number, 1 or more.")
-    return int(float(value))
+    """Also take 5.0 for 5, which is how an array file may hold it."""
+    return check_count(name, int(value) if isinstance(value, float | np.floating) and value % 1 == 0 else value)
 
 
 def as_matrices(transitions: Any) -> list[Matrix]:

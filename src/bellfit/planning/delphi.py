@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count, check_positive
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.lookahead import ExactLook, Look, NoisyLook, RandomnessError
@@ -26,7 +27,7 @@ from bellfit.planning.rows import (
     worth_a_new_row,
 )
 from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
-from bellfit.planning.task import Features, State, check_count, check_positive
+from bellfit.planning.task import Features, State
 from bellfit.planning.versions import ExactVersions, NoisyVersions
 from bellfit.simulators.meter import CountedExpert, Meter
 from bellfit.simulators.protocols import Expert
@@ -70,7 +71,7 @@ def delphi(
     """
     if not callable(expert):
         raise InputError("expert must be a function of (observation, step) that returns an action.")
-    most_queries = None if max_queries is None else check_count("max_queries", max_queries, 0)
+    most_queries = None if max_queries is None else check_count("max_queries", max_queries, least=0)
     price = check_positive("query_price", query_price)
     setting = prepare(
         env,

@@ -1,8 +1,6 @@
 """Least-squares policy iteration on a G-optimal design (Lattimore, Szepesvari and Weisz, 2020).
 
-It needs a generative model, and that the q of every policy be linear. A design rho with
-g = max |phi|^2 in the norm of (sum rho phi phi^T)^-1 lets least squares on its few points extrapolate everywhere:
-errors of eta there become at most eta sqrt(g), and g can be brought down to d.
+It needs a generative model, and that the q of every policy be linear.
 """
 
 from collections.abc import Sequence
@@ -11,52 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.approx.design import Design, g_optimal_design
+from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.action_values import ActionFeatures
 from bellfit.planning.evaluation import MeasuredReturn, mean_return
-from bellfit.planning.task import Features, check_count, check_positive, check_timing, steps_until_negligible
+from bellfit.planning.task import Features, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted, Meter
 
 MAX_DESIGN_NUMBERS = 200_000_000
 _CUT_SHARE = 1e-3  # Without a horizon, rollouts stop once the discount is this small.
-
-
-@dataclass(frozen=True, eq=False)
-class Design:
-    support: Ints  # indices of the points
-    weights: Floats  # (support,), summing to one
-    largest_leverage: float  # g, between the rank and (1 + slack) times it
-    rank: int
-
-
-def g_optimal_design(points: Any, slack: float = 1.0) -> Design:
-    """Return a design on the rows of `points`, by Frank-Wolfe from a spanning set, which keeps the support small."""
-    points, slack = np.asarray(points, dtype=float), check_positive("slack", slack)
-    if points.ndim != 2 or not np.isfinite(points).all() or not points.any():
-        raise InputError("A design needs a finite matrix with one point a row, not all of them zero.")
-    left, scales, _ = np.linalg.svd(points, full_matrices=False)
-    rank = int(np.sum(scales > 1e-10 * scales[0]))
-    points = left[:, :rank]  # The design is the same in any coordinates of the span.
-    weights, rest = np.zeros(len(points)), points.copy()
-    for _ in range(rank):
-        longest = int(np.vecdot(rest, rest).argmax())
-        weights[longest] = 1 / rank
-        rest -= np.outer(rest @ rest[longest], rest[longest] / (rest[longest] @ rest[longest]))
-    inverse = np.linalg.inv(points.T @ (points * weights[:, None]))
-    leverages = np.vecdot(points @ inverse, points)
-    while (largest := leverages.max()) > (1 + max(slack, 1e-6)) * rank:
-        best, share = int(leverages.argmax()), (largest / rank - 1) / (largest - 1)
-        weights *= 1 - share
-        weights[best] += share
-        # Sherman and Morrison's update, for the inverse and every leverage.
-        toward, scale = inverse @ points[best], share / (1 - share + share * largest)
-        inverse = (inverse - scale * np.outer(toward, toward)) / (1 - share)
-        leverages = (leverages - scale * (points @ toward) ** 2) / (1 - share)
-    support = np.flatnonzero(weights)
-    return Design(support, weights[support], float(largest), rank)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +68,7 @@ def design_policy_iteration(
             greedy actions at `states` repeat.
     """
     check_timing(horizon, gamma)
-    rollouts, rng = check_count("rollouts", rollouts), np.random.default_rng(check_count("seed", seed, 0))
+    rollouts, rng = check_count("rollouts", rollouts), np.random.default_rng(check_count("seed", seed, least=0))
     if not hasattr(env, "place") and not hasattr(env, "stages"):
         raise InputError("This needs a generative model: a FiniteMDP, or a simulator with place(observation, step).")
     if not len(states):

@@ -12,11 +12,12 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Look, Lookahead, NoisyLook, act_in
-from bellfit.planning.task import Features, State, Task, check_count, check_timing, steps_until_negligible
+from bellfit.planning.task import Features, State, Task, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted, CountedExpert, Meter
 from bellfit.simulators.protocols import Expert
@@ -75,7 +76,7 @@ class Imitator:
         seed: int = 0,
     ) -> None:
         check_timing(horizon, gamma)
-        simulator_rng, self.rng = np.random.default_rng(check_count("seed", seed, 0)).spawn(2)
+        simulator_rng, self.rng = np.random.default_rng(check_count("seed", seed, least=0)).spawn(2)
         self.meter = Meter()
         self.simulator = with_resets(env, simulator_rng, self.meter, horizon)
         self.task = Task.checked(features, self.simulator.start(), horizon, gamma, stationary)
@@ -288,7 +289,7 @@ def imitate(
         horizon=horizon,
         gamma=gamma,
         stationary=stationary,
-        draws=1 if deterministic else check_count("draws", draws, 2),
+        draws=1 if deterministic else check_count("draws", draws, least=2),
         classifier=classifier,
         seed=seed,
     )

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
-from bellfit.planning.task import State, Task, check_count, not_finite
+from bellfit.planning.task import State, Task, not_finite
 from bellfit.planning.td import TD, measure_td
 from bellfit.simulators.access import as_resettable
 from bellfit.simulators.meter import Counted
@@ -128,7 +129,7 @@ class Lookahead:
 def act_in(env: Any, policy: Lookahead, observation: Any, step: int, rng: np.random.Generator) -> int:
     """Return a policy's action in the state that `env` is in, and leave `env` as it was."""
     task = policy.task
-    if check_count("step", step, 0) >= (task.horizon or 0) and not task.stationary:
+    if check_count("step", step, least=0) >= (task.horizon or 0) and not task.stationary:
         raise InputError(f"The step is {step}, and a horizon of {task.horizon} ends before it. Count steps from 0.")
     simulator = as_resettable(env, rng)
     before = simulator.checkpoint()

@@ -9,11 +9,12 @@ import numpy as np
 
 from bellfit.base.archive import archive_bytes, read_archive
 from bellfit.base.arrays import Floats, Ints
+from bellfit.base.checks import check_count
 from bellfit.base.files import PathLike, write_whole
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Lookahead, act_in
-from bellfit.planning.task import Features, Task, check_count
+from bellfit.planning.task import Features, Task
 from bellfit.simulators.access import with_resets
 
 Status = Literal["matched", "unrealizable", "stalled", "out of budget"]
@@ -61,7 +62,7 @@ class Plan:
     def measure(self, env: Any, episodes: int = 100, *, seed: int = 0, progress: Progress = silent) -> MeasuredReturn:
         """Measure the return again, on fresh episodes."""
         simulator = with_resets(env, np.random.default_rng(seed), horizon=self.policy.task.horizon)
-        episodes = check_count("episodes", episodes, 2)
+        episodes = check_count("episodes", episodes, least=2)
         return measure_return(simulator, self.policy, episodes, self.episode_length, seed, progress=progress)
 
     def learning_curve(

@@ -12,10 +12,11 @@ from typing import Any, Literal
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count, check_positive
 from bellfit.base.errors import ConvergenceError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.action_values import ActionFeatures
-from bellfit.planning.task import Features, check_count, check_positive, check_timing
+from bellfit.planning.task import Features, check_timing
 from bellfit.planning.versions import ExactVersions
 from bellfit.simulators.access import online
 from bellfit.simulators.protocols import observation_key
@@ -123,7 +124,7 @@ def propagate_constraints(
     """
     check_timing(horizon, 1.0)
     bound, episodes = check_positive("bound", bound), check_count("episodes", episodes)
-    simulator = online(env, np.random.default_rng(check_count("seed", seed, 0)))
+    simulator = online(env, np.random.default_rng(check_count("seed", seed, least=0)))
     starts: set[Hashable] = {observation_key(simulator.start()) for _ in range(100)}
     phi = ActionFeatures.checked(features, simulator.actions, simulator.start())
     polytope, returns, proven = Polytope(phi.dimension, bound), list[float](), 0

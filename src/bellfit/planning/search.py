@@ -17,12 +17,13 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count, check_positive
 from bellfit.base.progress import Progress
 from bellfit.planning.check import FEW_EPISODES, Checker, Starts, Verdict, draw_starts
 from bellfit.planning.evaluation import measure_return
 from bellfit.planning.lookahead import Look, Lookahead, NoisyLook
 from bellfit.planning.plan import Plan, Status
-from bellfit.planning.task import Features, Task, check_count, check_positive, check_timing
+from bellfit.planning.task import Features, Task, check_timing
 from bellfit.planning.versions import CONFIDENCE
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import BudgetError, Counted, Meter
@@ -79,7 +80,7 @@ def prepare(
     check_timing(horizon, gamma)
     bound, epsilon = check_positive("bound", bound), check_positive("epsilon", epsilon)
     episodes, max_samples = check_count("episodes", episodes), check_count("max_samples", meter.max_samples)
-    seed = check_count("seed", seed, 0)
+    seed = check_count("seed", seed, least=0)
     simulator_rng, rng = np.random.default_rng(seed).spawn(2)
     simulator = with_resets(env, simulator_rng, meter, horizon)
     task = Task.checked(features, simulator.start(), horizon, gamma, stationary)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
 from bellfit.simulators.protocols import Outcome, Resettable
 
@@ -26,18 +27,6 @@ class State(NamedTuple):
     step: int
     psi: Floats
     checkpoint: Any
-
-
-def check_positive(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real) or not 1e-100 < float(value) < 1e100:
-        raise InputError(f"{name} is {value!r}. Give a finite number above 0.")
-    return float(value)
-
-
-def check_count(name: str, value: Any, least: int = 1) -> int:
-    if not isinstance(value, numbers.Integral) or int(value) < least:
-        raise InputError(f"{name} is {value!r}. Give a whole number, at least {least}.")
-    return int(value)
 
 
 def check_timing(horizon: int | None, gamma: float) -> None:

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import LimitError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.branching import Branching
@@ -22,7 +23,7 @@ from bellfit.planning.lookahead import Look, NoisyLook, RandomnessError
 from bellfit.planning.plan import Plan
 from bellfit.planning.rows import Row, draw_more, draws_to_explain, new_row, noisy_versions, worth_a_new_row
 from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
-from bellfit.planning.task import Features, check_count
+from bellfit.planning.task import Features
 from bellfit.planning.versions import NoisyVersions
 from bellfit.simulators.meter import Meter
 

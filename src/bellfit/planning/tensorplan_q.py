@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.planning.action_values import ActionFeatures
 from bellfit.planning.evaluation import MeasuredReturn, mean_return
 from bellfit.planning.plan import Plan, Status
-from bellfit.planning.task import Features, check_count
+from bellfit.planning.task import Features
 from bellfit.planning.tensorplan import tensorplan
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted
@@ -96,7 +97,7 @@ def tensorplan_q(
 
     It runs `tensorplan` once for each first action, and keeps the best.
     """
-    simulator = with_resets(env, np.random.default_rng(check_count("seed", seed, 0)), horizon=horizon)
+    simulator = with_resets(env, np.random.default_rng(check_count("seed", seed, least=0)), horizon=horizon)
     if len({observation_key(simulator.start()) for _ in range(_EPISODES)}) > 1:
         raise _not_deterministic("The start is random")
     phi = ActionFeatures.checked(features, simulator.actions, simulator.start())

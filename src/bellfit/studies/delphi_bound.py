@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.delphi import delphi
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most

@@ -2,7 +2,7 @@
 
 import math
 
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.delphi import delphi
 from bellfit.studies.frame.finding import Finding
 from bellfit.studies.frame.misspecified import EPSILON, HORIZON, under_misfit

@@ -5,7 +5,6 @@ import math
 import numpy as np
 
 from bellfit.bandits.linear import amplifying_arms, design_fit, phased_elimination
-from bellfit.planning.design import g_optimal_design
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal
 
@@ -24,7 +23,7 @@ def run(*, seed: int = 0, true_error: float = 0.01) -> Finding:
         points = rng.standard_normal((200, dimension))
         points /= np.linalg.norm(points, axis=1, keepdims=True)
         means = points @ points[0] / 2 + true_error * rng.choice([-1, 1], len(points))
-        regrets.append(phased_elimination(points, means, g_optimal_design, pulls=pulls, seed=seed).regret / pulls)
+        regrets.append(phased_elimination(points, means, pulls=pulls, seed=seed).regret / pulls)
     bounds = np.sqrt(dimensions) * (epsilon + math.sqrt(math.log(200 * pulls) / pulls))
     return Finding(
         [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.instances.tree import LowerBoundTree
 from bellfit.instances.vectors import simplex
 from bellfit.planning.tensorplan import tensorplan

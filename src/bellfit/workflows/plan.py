@@ -14,7 +14,7 @@ from typing import Any
 
 from bellfit.base.errors import BellfitError, InputError
 from bellfit.base.plain import plain
-from bellfit.instances.planning import EXAMPLES
+from bellfit.instances.planning.examples import EXAMPLES
 from bellfit.planning.task import Features, check_timing
 from bellfit.simulators.gym import discrete_actions, time_limit
 from bellfit.simulators.loading import load_function, make_environment

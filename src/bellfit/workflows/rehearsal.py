@@ -85,7 +85,7 @@ def tilted(valuer: Valuer, policy: Policy, rng: np.random.Generator, progress: P
     elite = np.zeros((1, *shape))
     for done in range(_ROUNDS):
         progress("rehearsing", done, _ROUNDS + 1)
-        sizes = scale * np.exp(rng.uniform(*np.log(_TILT_SIZES), (_TILTS, 1, 1)))
+        sizes = scale * np.exp(rng.uniform(np.log(_TILT_SIZES[0]), np.log(_TILT_SIZES[1]), (_TILTS, 1, 1)))
         tilts = np.concatenate(
             [elite, elite[rng.integers(len(elite), size=_TILTS)] + sizes * rng.normal(size=(_TILTS, *shape))]
         )

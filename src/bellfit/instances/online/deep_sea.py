@@ -27,6 +27,7 @@ class DeepSea(gymnasium.Env[Any, Any]):
         self.row, self.column = size, 0
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[int, dict[str, Any]]:
+        super().reset(seed=seed)
         self.row = self.column = 0
         return 0, {}
 

@@ -24,21 +24,21 @@ from bellfit.mdp.measures.linear import LinearClass
 from bellfit.mdp.measures.lstd import ApproximationFactor, approximation_factor
 from bellfit.mdp.measures.reach import largest_occupancies
 
-# Each algorithm, what it works from, the conditions of its guarantee, and what its cost grows with.
+# An algorithm's name in `bellfit`, what it works from, its guarantee's conditions, and what its cost grows with.
 THEOREMS = (
     ("fqi", "a log", ("complete", "features_covered"), "the leverage of the features"),
     ("minimax", "a log", ("complete", "features_covered"), "the leverage of the features"),
     ("lspi", "a log", ("linear_mdp", "features_covered"), "the leverage of the features"),
     ("brm", "a log", ("linear_q", "deterministic", "concentrable"), "concentrability"),
-    ("bvft", "a log", ("linear_q", "full_support"), "the rarest pair's weight, if q* is a candidate"),
+    ("bvft_choice", "a log", ("linear_q", "full_support"), "the rarest pair's weight, if q* is a candidate"),
     ("lstd", "a log", ("linear_q", "identifiable"), "1 / sigma_min, to evaluate the optimal policy"),
     ("design_policy_iteration", "a generative model", ("all_policies",), "the dimension"),
     ("tensorplan", "a simulator with resets", ("linear_v",), "the dimension to the power of the actions"),
     ("delphi", "resets and an optimal expert", ("linear_v",), "the dimension"),
-    ("lsvi_ucb", "episodes", ("linear_mdp",), "the dimension"),
+    ("LSVI", "episodes", ("linear_mdp",), "the dimension"),
     ("golf", "episodes", ("complete", "coverable"), "coverability"),
     ("olive", "episodes", ("linear_q",), "the Bellman rank and the actions"),
-    ("ucbvi", "episodes", (), "the states and the actions"),
+    ("UCBVI", "episodes", (), "the states and the actions"),
 )
 DESCRIPTIONS = {
     "linear_policy": "an optimal policy is linear",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellfit.instances.planning_hashed import Hashed
+from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 
-from bellfit.instances.planning_hashed import Hashed
-from bellfit.instances.planning_tabular import GoalTask, grid, taxi
+from bellfit.instances.planning.hashed import Hashed
+from bellfit.instances.planning.tabular import GoalTask, grid, taxi
 
 Benchmark = Hashed | GoalTask
 

@@ -1,0 +1,1 @@
+"""Planning problems, each with features, an expert and its ground truth."""
