@@ -147,3 +147,14 @@ def test_numbered_actions_keep_their_numbers_and_loose_transitions_are_refused(t
     (episode,) = minari.MinariDataset(tmp_path / "data")
     assert (episode.actions.tolist(), episode.observations.ravel().tolist()) == ([2, 0], [0.5, 1.5, 2.5])
     assert episode.truncations.tolist() == [False, True]
+
+
+def test_the_commands_read_a_datasets_folder(cli, tmp_path):
+    world = Offers()
+    log = world.read(world.table(world.following(world.habit, 0.6), 40, np.random.default_rng(0)).drop("propensity"))
+    bellfit.write_minari(log, tmp_path / "offers")
+    learned = cli("learn", tmp_path / "offers", "--out", tmp_path, "--json").json
+    assert learned["value"] == bellfit.learn(log).to_dict()["value"]
+    scored = cli("evaluate", tmp_path / "offers", "--policy", tmp_path / "policy.bellfit", "--json").json
+    assert scored["value"] == learned["value"]
+    assert "roles are fixed" in cli("learn", tmp_path / "offers", "--action", "a", "--out", tmp_path).err

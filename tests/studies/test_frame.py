@@ -76,7 +76,7 @@ def test_list_runs_nothing(toy_studies, cli):
     ("arguments", "message"),
     [
         (["toy-rihgt"], "Did you mean toy-right"),
-        (["toy-extra"], "bellfit[neural]"),
+        (["toy-extra"], ".[neural]"),
         (["--list", "--out", "x"], "--list"),
     ],
 )

@@ -66,7 +66,10 @@ def read_for_policy(read: LogReader, policy: "Policy | None", column: str | None
     """Read the log with the target's columns out of the state, and with a saved policy's codes read as codes."""
     from bellfit.base.tables import listed, shown
     from bellfit.logs.pieces import first_rows, open_table
+    from bellfit.logs.read import is_minari
 
+    if is_minari(read.path):
+        return read([])
     roles = ("episode", "step", "action", "reward", "terminated", "truncated", "propensity", "group")
     header = [getattr(read, role) or role for role in roles]
     table = first_rows(source := open_table(read.path, header, read.sheet))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bellfit.base.extras import how_to_install
 from bellfit.cli.output import Cluster, Json, Seed, complain, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
@@ -43,7 +44,7 @@ def command(
         claims = reproduce(ids or (), seed=seed, cluster=cluster, progress=progress)
     skipped = [study for study in chosen if study.missing_extra]
     for study in skipped:
-        complain(f'{study.id} was not run. It needs: pip install "bellfit[{study.missing_extra}]"')
+        complain(f"{study.id} was not run, for lack of an extra. {how_to_install(str(study.missing_extra))}")
     summary = {"claims": [claim.summary() for claim in claims], "skipped": [study.id for study in skipped]}
     if out is not None:
         from bellfit.report.reproduce import claims_page

@@ -1,16 +1,26 @@
 """Reading a log."""
 
+import os
 from numbers import Integral
+from pathlib import Path
 from typing import Literal
 
 from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
+from bellfit.base.formats import reading
 from bellfit.base.tables import Source
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.pieces import Pieces, open_table
 from bellfit.logs.roles import Names
 from bellfit.logs.transitions import Settings, log_of
+
+
+def is_minari(source: Source) -> bool:
+    if not isinstance(source, str | os.PathLike):
+        return False
+    with reading(Path(source)):
+        return Path(source, "data", "metadata.json").is_file()
 
 
 def read_log(
@@ -35,7 +45,7 @@ def read_log(
     """Read a table with one row a decision: CSV, Parquet, xlsx, JSON Lines, or a Polars or pandas frame.
 
     A folder or a glob of files is one table. Above about a million rows, reading waits until the log is used, and
-    `learn` and `evaluate` then take it part by part.
+    `learn` and `evaluate` then take it part by part. A Minari dataset's folder is read by `read_minari`.
 
     Each role is in the column of its own name, unless its keyword names another. The state is every other column but
     those in `ignore`, row indexes, identifiers, timestamps and `target_` columns, unless `state` lists it.
@@ -49,6 +59,12 @@ def read_log(
     if horizon is not None and not (isinstance(horizon, Integral) and 1 <= horizon < 2**62):
         raise InputError(f"horizon is {horizon!r}. Give a whole number of steps, 1 or more.")
     horizon = None if horizon is None else int(horizon)
+    if is_minari(source):
+        from bellfit.logs.minari import read_minari
+
+        if any((episode, step, action, reward, terminated, truncated, propensity, state, ignore, group, ends, sheet)):
+            raise InputError(f"{source} is a Minari dataset, whose roles are fixed. Give only a horizon or categories.")
+        return read_minari(source, categorical=categorical or None, horizon=horizon)
     if episode is None and horizon != 1 and fold(str(group)) == "episode":
         episode = group
     named = {"episode": episode, "step": step, "action": action, "reward": reward, "group": group}

@@ -14,6 +14,7 @@ from threadpoolctl import threadpool_limits
 import bellfit.studies
 from bellfit.base.cluster import connected
 from bellfit.base.errors import InputError
+from bellfit.base.extras import how_to_install
 from bellfit.base.progress import Progress, silent
 from bellfit.studies.frame.finding import Check, Draw, Finding
 
@@ -80,7 +81,7 @@ def reproduce(
     chosen = [study for study in studies(ids) if ids or not study.missing_extra]
     for study in chosen:
         if study.missing_extra:
-            raise InputError(f'The claim "{study.id}" needs an extra: pip install "bellfit[{study.missing_extra}]".')
+            raise InputError(f'The claim "{study.id}" needs an extra. {how_to_install(study.missing_extra)}')
     claims = []
     with connected(cluster) as workers:
         outcomes = workers.map(partial(_claim, seed), chosen)
