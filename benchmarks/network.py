@@ -13,6 +13,7 @@ from pathlib import Path
 
 import gymnasium
 import numpy as np
+from tables import print_header, print_row
 
 import bellfit
 from bellfit.instances.worlds.wide import Furnace
@@ -26,16 +27,6 @@ def peer(**request):
     """Return the peer's (speeds, returns), one of each a seed."""
     command = [PEERS, HERE / "network_peers.py", json.dumps(request)]
     return np.array(json.loads(subprocess.check_output(command, text=True).splitlines()[-1])).T
-
-
-def row(*cells):
-    print("|", " | ".join(map(str, cells)), "|", flush=True)
-
-
-def header(*names):
-    print()
-    row(*names)
-    row(*["---"] * len(names))
 
 
 def timed(function, *arguments, **options):
@@ -71,7 +62,7 @@ def random_log(folder):
 def steps(folder):
     """bellfit's time is that of a whole `fqi`. The peer's is that of its updates alone."""
     log, path = random_log(folder)
-    header("network, batch", "loss", "bellfit, steps/s", "d3rlpy, steps/s", "ratio", "first call, s")
+    print_header("network, batch", "loss", "bellfit, steps/s", "d3rlpy, steps/s", "ratio", "first call, s")
     for width, batch, count in ((64, 32, 10_000), (256, 256, 2000)):
         for method, weight in (("dqn", 0), ("cql", 1)):
             network = bellfit.Network(hidden=(width, width), batch=batch, steps=count, conservative=weight)
@@ -80,18 +71,18 @@ def steps(folder):
             shape = {"hidden": [width, width], "batch": batch, "steps": count // 5}
             ((theirs,), _) = peer(job="offline", arrays=path, method=method, seeds=1, rate=1e-3, interval=100, **shape)
             cells = f"{ours:,.0f}", f"{theirs:,.0f}", f"{ours / theirs:.1f}", f"{first:.1f}"
-            row(f"2 x {width}, {batch}", method.upper(), *cells)
+            print_row(f"2 x {width}, {batch}", method.upper(), *cells)
 
 
 def returns(folder):
     log, path = random_log(folder)
-    header("CartPole, 50,000 random rows; 2 x 64, batch 32, 10,000 steps", "mean return (each seed)")
+    print_header("CartPole, 50,000 random rows; 2 x 64, batch 32, 10,000 steps", "mean return (each seed)")
     network = bellfit.Network(batch=32, steps=10_000, conservative=1)
     policies = [bellfit.fqi(log, network, seed=seed).policy for seed in range(SEEDS)]
-    row("bellfit, `Network(conservative=1)`", listed([mean_return(policy) for policy in policies]))
+    print_row("bellfit, `Network(conservative=1)`", listed([mean_return(policy) for policy in policies]))
     shape = {"hidden": [64, 64], "batch": 32, "steps": 10_000}
     found = peer(job="offline", arrays=path, method="cql", seeds=SEEDS, rate=1e-3, interval=100, **shape)
-    row("d3rlpy, discrete CQL", listed(found[1]))
+    print_row("d3rlpy, discrete CQL", listed(found[1]))
 
 
 def online(folder):
@@ -111,14 +102,16 @@ def online(folder):
         speeds.append(counts[-1] / (times["testing the policy"] - times["exploring"]))
         scores.append(mean_return(run.policy))
     theirs, their_scores = peer(job="online", steps=counts, **shape)
-    header(f"online DQN on CartPole, {np.mean(counts):,.0f} steps", "steps/s", "ratio", "return", "first call, s")
-    row("bellfit", f"{np.mean(speeds):,.0f}", f"{np.mean(speeds) / theirs.mean():.1f}", listed(scores), f"{first:.1f}")
-    row("Stable-Baselines3", f"{theirs.mean():,.0f}", "", listed(their_scores), "")
+    print_header(f"online DQN on CartPole, {np.mean(counts):,.0f} steps", "steps/s", "ratio", "return", "first call, s")
+    print_row(
+        "bellfit", f"{np.mean(speeds):,.0f}", f"{np.mean(speeds) / theirs.mean():.1f}", listed(scores), f"{first:.1f}"
+    )
+    print_row("Stable-Baselines3", f"{theirs.mean():,.0f}", "", listed(their_scores), "")
 
 
 def wide(folder):
     world = Furnace()
-    header("Furnace: 120 columns, 20,000 rows", "seed", "true value", "interval", "holds", "verdict", "s")
+    print_header("Furnace: 120 columns, 20,000 rows", "seed", "true value", "interval", "holds", "verdict", "s")
     for seed in range(SEEDS):
         rng = np.random.default_rng(seed)
         log = world.read(world.table(world.following(world.habit, 0.5), 800, rng))
@@ -128,19 +121,19 @@ def wide(folder):
             known = value.estimate is not None
             interval = f"{value.low:.2f} to {value.high:.2f}" if known else "none"
             holds = "yes" if not known or value.low <= truth <= value.high else "NO"
-            row(method, seed, f"{truth:.2f}", interval, holds, result.verdict, f"{seconds:.1f}")
+            print_row(method, seed, f"{truth:.2f}", interval, holds, result.verdict, f"{seconds:.1f}")
 
 
 def acting(folder):
     log = random_log(folder)[0]
     observation, count = log.states[0].astype(np.float32), 2000
     table = {name: [value] for name, value in zip(log.state_columns, observation, strict=True)}
-    header("one observation", "`act_on`, microseconds", "`act`, microseconds")
+    print_header("one observation", "`act_on`, microseconds", "`act`, microseconds")
     for function_class in (bellfit.Network(conservative=1), bellfit.Forest(trees=16)):
         policy = bellfit.fqi(log, function_class).policy
         calls = (policy.act_on, observation), (policy.act, table)
         seconds = [np.median([timed(*call)[1] for _ in range(count)]) for call in calls]
-        row(type(function_class).__name__, *(f"{1e6 * one:.0f}" for one in seconds))
+        print_row(type(function_class).__name__, *(f"{1e6 * one:.0f}" for one in seconds))
 
 
 if __name__ == "__main__":

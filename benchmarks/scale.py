@@ -14,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from tables import print_header, print_row
 
 import bellfit
 from bellfit.approx.sample import Sample
@@ -62,17 +63,18 @@ def learn_row(name, source, scratch, *, as_frame=False):
     returns = np.concatenate([WORLD.returns(policy, 10_000, np.random.default_rng(seed)) for seed in range(3)])
     truth = f"{returns.mean():.3f} ± {1.96 * returns.std() / np.sqrt(len(returns)):.3f}"
     interval = f"{value['low']:.3f} to {value['high']:.3f}"
-    print(f"| {name} | {wall:.0f} | {cpu:.0f} | {memory:.2f} | {interval} | {truth} |", flush=True)
+    print_row(name, f"{wall:.0f}", f"{cpu:.0f}", f"{memory:.2f}", interval, truth)
     return wall, cpu
 
 
-LEARN_HEADER = "| log | wall s | CPU s | peak GB | interval | simulated value |\n" + "| --- " * 6 + "|"
+LEARN_HEADER = "log", "wall s", "CPU s", "peak GB", "interval", "simulated value"
 
 
 def learn(scratch):
     start = time.perf_counter()
     bellfit.learn(drawn(WORLD, 3000, 0), gamma=WORLD.gamma)
-    print(f"First call, with any compiling: {time.perf_counter() - start:.0f} s\n\n{LEARN_HEADER}")
+    print(f"First call, with any compiling: {time.perf_counter() - start:.0f} s")
+    print_header(*LEARN_HEADER)
     sizes = (10**6, 10**7)
     small, large = (learn_row(f"{n:,} rows, folder", write_log(scratch / str(n), n), scratch) for n in sizes)
     print(f"\nTen times the rows: {large[0] / small[0]:.1f} times the wall time, {large[1] / small[1]:.1f} the CPU.")
@@ -82,7 +84,7 @@ def formats(scratch):
     rows = pl.scan_parquet(write_log(scratch / "folder", 10**7))
     rows.sink_parquet(scratch / "log.parquet")
     rows.sink_csv(scratch / "log.csv")
-    print(LEARN_HEADER)
+    print_header(*LEARN_HEADER)
     learn_row("one Parquet file", scratch / "log.parquet", scratch)
     learn_row("one CSV file", scratch / "log.csv", scratch)
     learn_row("a frame in memory", scratch / "log.parquet", scratch, as_frame=True)
@@ -100,8 +102,9 @@ def best_time(job, repeats=3):
 def lstd(scratch):
     """A row costs k^2 operations in the Gram matrix, which is symmetric, and 2 k^2 in the flows."""
     square = np.random.default_rng(0).random((2500, 2500))
-    print("| rows | features | matrix product GFLOP/s | moments s | share of it | whole call s | share of it |")
-    print("| --- " * 7 + "|")
+    print_header(
+        "rows", "features", "matrix product GFLOP/s", "moments s", "share of it", "whole call s", "share of it"
+    )
     for rows, degree in ((2_000_000, 2), (500_000, 3), (200_000, 4)):
         log = bellfit.read_log(drawn(WORLD, rows, 0))
         sample, linear = Sample.of(log), bellfit.Linear(bellfit.Polynomial(degree))
@@ -116,8 +119,8 @@ def lstd(scratch):
         whole = best_time(lambda: bellfit.lstd(log, policy, linear, gamma=WORLD.gamma), 1)  # noqa: B023
         rate = 2 * len(square) ** 3 / best_time(lambda: square @ square)
         least = 3 * sample.rows * size**2 / rate
-        cells = f"{alone:.2f} | {least / alone:.0%} | {whole:.1f} | {least / whole:.0%}"
-        print(f"| {rows:,} | {size} | {rate / 1e9:.0f} | {cells} |", flush=True)
+        cells = f"{alone:.2f}", f"{least / alone:.0%}", f"{whole:.1f}", f"{least / whole:.0%}"
+        print_row(f"{rows:,}", size, f"{rate / 1e9:.0f}", *cells)
 
 
 class Metered(cluster.DaskWorkers):
@@ -150,11 +153,10 @@ def traffic(scratch):
         workers = Metered(client)
         spread = bellfit.learn(folder, gamma=WORLD.gamma, cluster=workers)
         between = sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())
-    print("| job | passes | MB to a worker, a pass | MB back from a part, a pass | MB back in all |")
-    print("| --- " * 5 + "|")
+    print_header("job", "passes", "MB to a worker, a pass", "MB back from a part, a pass", "MB back in all")
     for name, passes in workers.passes.items():
         sent, received = workers.sent[name] / 1e6, workers.received[name] / 1e6
-        print(f"| {name} | {passes} | {sent / passes:.2f} | {received / workers.jobs[name]:.2f} | {received:.0f} |")
+        print_row(name, passes, f"{sent / passes:.2f}", f"{received / workers.jobs[name]:.2f}", f"{received:.0f}")
     print(f"\nAll that workers sent, to each other and to the client: {between / 1e6:.0f} MB.")
     print(
         f"The same result as on one machine: {spread.to_dict() == bellfit.learn(folder, gamma=WORLD.gamma).to_dict()}"
@@ -164,8 +166,7 @@ def traffic(scratch):
 def coverage(scratch, runs=20):
     """Parts are a fiftieth of the log, as with 10 million rows. The pilot is far smaller, and so coarser."""
     pieces.PART_ROWS = 5000
-    print("| world | estimator | value held | logged value held | improvement held | median width | truth |")
-    print("| --- " * 7 + "|")
+    print_header("world", "estimator", "value held", "logged value held", "improvement held", "median width", "truth")
     for world in (Stock(), Machine(), Dosing(), Offers(), Pricing(), Adverts(), WORLD):
         target, rng = world.following(world.proposal), np.random.default_rng(0)
         value, logged = (
@@ -181,15 +182,11 @@ def coverage(scratch, runs=20):
                 interval = getattr(result, name)
                 held[name] += interval.low is not None and interval.low <= truth <= interval.high
             widths.append(np.inf if result.value.low is None else result.value.high - result.value.low)
-        counts = " | ".join(f"{held[name]} of {runs}" for name in truths)
-        print(
-            f"| {type(world).__name__} | {result.method} | {counts} | {np.median(widths):.3g} | {value:.4g} |",
-            flush=True,
-        )
+        counts = [f"{held[name]} of {runs}" for name in truths]
+        print_row(type(world).__name__, result.method, *counts, f"{np.median(widths):.3g}", f"{value:.4g}")
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for part in sys.argv[1:] or ("learn", "lstd", "traffic"):
             {one.__name__: one for one in (learn, formats, lstd, traffic, coverage)}[part](Path(folder))
-            print()
