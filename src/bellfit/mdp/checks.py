@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bellfit.base.arrays import Bools, Floats
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.kernels import in_threads
-from bellfit.mdp.rows import jobs, scan, stored
+from bellfit.base.kernels import in_threads, kernel
+from bellfit.mdp.rows import jobs, stored
 from bellfit.mdp.stage import Census, Matrix, Outcomes, Stage, scaled_rows
 
 # Probabilities typed with six decimals, or kept in 32 bits, miss 1 by less than this. Such rows are rescaled.
@@ -69,9 +69,26 @@ def take_census(matrix: Matrix, allowed: Bools) -> tuple[Census, bool]:
     """Also return whether every entry is 0 or more, and no row's sum is far above 1."""
     indptr, data = stored(matrix)
     flat = allowed.reshape(-1)
-    parts = in_threads(lambda job: scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
+    parts = in_threads(lambda job: _scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
     misses, bad, widths, nonzeros = zip(*parts, strict=True)
     return Census(max(misses), max(widths), sum(nonzeros)), not any(bad)
+
+
+@kernel
+def _scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> tuple[float, int, int, int]:
+    """Return the largest miss of a row's sum, the count of bad entries, the widest row and the count of nonzeros."""
+    worst, bad, width, nonzeros = 0.0, 0, 0, 0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        total, filled = 0.0, 0
+        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
+            total += data[entry]
+            filled += data[entry] != 0
+            bad += not data[entry] >= 0
+        if allowed[row]:
+            worst, width = max(worst, abs(total - 1)), max(width, filled)
+        bad += total > 2
+        nonzeros += filled
+    return worst, bad, width, nonzeros
 
 
 def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, terminal: Bools, name: Namer) -> Stage:

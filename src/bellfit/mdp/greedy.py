@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -21,15 +22,16 @@ class Backup:
 class Greedy:
     """Backs up one value vector after another, and keeps the greedy `policy`.
 
-    It remembers each row's last q. Since then q has risen by at most gamma times the largest rise of any value, and a
-    row that falls short even so is skipped. The result is the same as if every row were read.
+    It remembers each row's last q. Since then q has risen by at most gamma times the largest rise of a value within
+    its reach, and a row that falls short even so is skipped. The result is the same as if every row were read.
     """
 
     def __init__(self, rows: Rows) -> None:
         self.rows = rows
         self.policy = np.empty(rows.states, np.uint32)
         best_rows(rows.first, rows.rewards, self.policy)
-        self._ceilings, self._drift, self._rounding = rows.rewards.copy(), 0.0, 0.0
+        self._ceilings, self._rounding = rows.rewards.copy(), 0.0
+        self._drift: Any = 0.0  # one number, or one for each state
         self._last: Floats = np.zeros(rows.states)  # The rewards are the q of these values.
         room = 1 + (len(rows.rewards) if rows.states <= BATCH else BATCH * int(np.diff(rows.first).max()))
         self._jobs = [
@@ -40,13 +42,18 @@ class Greedy:
     def __call__(self, v: Floats, out: Floats | None = None, rise: float | None = None) -> Backup:
         """Return the backup of v, which must not be changed afterwards. `rise` is max(v - last v), if known."""
         rows = self.rows
-        rise = float((v - self._last).max()) if rise is None else rise
+        most: Any = rise
+        if self._rounding and rows.reach is not None:  # A single backup would not repay finding the reach.
+            most = np.maximum.reduceat(np.append(v - self._last, 0.0), rows.reach)[::2]
+        elif most is None:
+            most = float((v - self._last).max())
         if rows.gamma == 1:
-            rise = max(rise, 0.0)  # A row that may stop does not fall with the values.
-        self._drift += rows.gamma * rise + (rows.sum_error + 4 * UNIT_ROUNDOFF) * abs(rise) + self._rounding
+            most = (most + abs(most)) / 2  # A row that may stop does not fall with the values.
+        self._drift += rows.gamma * most + (rows.sum_error + 4 * UNIT_ROUNDOFF) * abs(most) + self._rounding
         self._drift += 8 * UNIT_ROUNDOFF * abs(self._drift)
         self._last, out = v, np.empty(rows.states) if out is None else out
-        arguments = rows.first, rows.rewards, *rows.arrays, rows.gamma, v, self._ceilings, self._drift, self.policy, out
+        drifts = np.array(self._drift, ndmin=1)
+        arguments = rows.first, rows.rewards, *rows.arrays, rows.gamma, v, self._ceilings, drifts, self.policy, out
         low, high, size = extremes(improve, arguments, self._jobs)
         self._rounding = rows.rounding(size + max(-low, high))
         return Backup(out, low, high, self._rounding)

@@ -21,6 +21,9 @@ JOB_ENTRIES = 150_000
 MAX_JOB_ENTRIES = 20_000_000
 # A dense matrix with a smaller share of nonzero entries is solved as a sparse one.
 SPARSE_SHARE = 0.15
+# Tracking the values within each state's reach pays with this many entries a state, and this many a state reached.
+REACH_ENTRIES = 200
+REACH_DENSITY = 4
 
 
 def _unsigned(indices: Ints) -> Ints:
@@ -94,6 +97,21 @@ class Rows:
     def owner(self) -> Ints:
         return np.repeat(np.arange(self.states, dtype=np.uint32), np.diff(self.first))
 
+    @cached_property
+    def going(self) -> Bools:
+        """The rows that lead somewhere. In a shortest-path problem the others stop."""
+        return np.diff(self.arrays[0]) > 0
+
+    @cached_property
+    def reach(self) -> Ints | None:
+        """The first and one past the last successor of each state, in turn. None unless many entries lie in between."""
+        indptr, indices, _ = self.arrays
+        if len(indices) < max(REACH_ENTRIES * self.states, JOB_ENTRIES):
+            return None
+        ranges, marks = np.empty((self.states, 2), np.int64), indptr[self.first]
+        in_threads(lambda job: _find_ranges(marks, indices, ranges, *job), jobs(self.states, len(indices)))
+        return ranges.ravel() if REACH_DENSITY * np.diff(ranges).sum() <= len(indices) else None
+
     def rounding(self, size: float) -> float:
         """Bound the floating-point error of one backup, where no value is larger than `size`."""
         return (self.width + 6) * UNIT_ROUNDOFF * size
@@ -117,17 +135,9 @@ def _compress(matrix: Floats, indptr: Ints, indices: Ints, data: Floats) -> None
 
 
 @kernel
-def scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> tuple[float, int, int, int]:
-    """Return the largest miss of a row's sum, the count of bad entries, the widest row and the count of nonzeros."""
-    worst, bad, width, nonzeros = 0.0, 0, 0, 0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        total, filled = 0.0, 0
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
-            total += data[entry]
-            filled += data[entry] != 0
-            bad += not data[entry] >= 0
-        if allowed[row]:
-            worst, width = max(worst, abs(total - 1)), max(width, filled)
-        bad += total > 2
-        nonzeros += filled
-    return worst, bad, width, nonzeros
+def _find_ranges(marks: Ints, indices: Ints, ranges: Ints, start: int, stop: int) -> None:
+    for state in range(start, stop):
+        least = most = np.uint32(state)
+        for entry in range(np.uint64(marks[state]), np.uint64(marks[state + 1])):
+            least, most = min(least, indices[entry]), max(most, indices[entry])
+        ranges[state, 0], ranges[state, 1] = least, most + 1
