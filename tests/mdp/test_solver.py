@@ -1,7 +1,9 @@
 from fractions import Fraction
 
+import gymnasium
 import numpy as np
 import pytest
+from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -12,6 +14,7 @@ from bellfit.base.errors import ConvergenceError, InputError
 from bellfit.mdp import chain, krylov, methods, rows
 from bellfit.mdp.evaluation import evaluate_policy, occupancy
 from bellfit.mdp.finite import FiniteMDP
+from bellfit.mdp.read import read_model
 from bellfit.mdp.solver import METHODS, solve
 
 seeds = st.integers(0, 2**32 - 1)
@@ -264,6 +267,39 @@ def test_among_sure_wins_the_policy_does_not_linger_for_ages():
     solution = solve(mdp)
     assert np.abs(solution.v[:99] - 1).max() <= solution.error_bound <= 1e-6
     assert occupancy(mdp, solution.actions).sum() < 1000
+
+
+@pytest.mark.parametrize("reward", [1.0, -1.0])
+def test_lingering_before_a_state_that_pays_twice_on_average(reward):
+    transitions = corridor(100, [[(lambda s: s - 1, back), (lambda s: s + 1, 1 - back)] for back in (0.7, 0.3)])
+    transitions[98], rewards = 0.0, np.zeros((100, 2))
+    transitions[98, :, 98:], rewards[98] = 0.5, reward
+    solution = solve(FiniteMDP(transitions, rewards, 1.0, terminal=[99]))
+    assert np.abs(solution.v[:99] - 2 * reward).max() <= solution.error_bound <= 1e-6
+
+
+def test_a_wide_lake_with_safe_regions_of_many_values():
+    lake = gymnasium.make("FrozenLake-v1", desc=generate_random_map(50, 0.9, seed=1))
+    mdp = read_model(lake, 1.0)
+    solution, v = solve(mdp), np.zeros(mdp.n_states)
+    for _ in range(8000):  # From below, and within 1e-9 by then.
+        v = (mdp.rewards.ravel() + mdp.transitions @ v).reshape(-1, 4).T.copy().max(axis=0)
+    assert np.abs(solution.v - v).max() <= solution.error_bound + 1e-9 <= 1e-7
+
+
+@pytest.mark.parametrize("horizon", [None, 12])
+def test_skipping_by_each_states_reach_loses_no_action(horizon):
+    rng = np.random.default_rng(0)
+    states, actions, width = 400, 40, 12
+    targets = np.arange(states)[:, None, None] + np.arange(actions)[:, None] - 2 * np.arange(width)
+    chances = rng.dirichlet(np.ones(width), states * actions).ravel()
+    matrix = sparse.csr_array((chances, targets.clip(0, states - 1).ravel(), np.arange(0, chances.size + 1, width)))
+    rewards = rng.random((states, actions)) + 3 * np.sin(np.arange(states) / 20)[:, None]
+    v = np.zeros(states)
+    for _ in range(horizon or 300):
+        v = (rewards + 0.9 * (matrix @ v).reshape(states, actions)).max(axis=1)
+    solution = solve(FiniteMDP(matrix, rewards, 0.9, horizon=horizon), 1e-9)
+    assert np.atleast_2d(solution.v)[0] == pytest.approx(v, abs=1e-9)
 
 
 def test_a_route_that_takes_ages_does_not_spoil_the_start():

@@ -49,40 +49,61 @@ def shortest_path_form(stage: Stage, name: Callable[[int], str]) -> ShortestPath
     """Refuse a model in which some best return is not finite. `name` gives the words for a pair."""
     original = Rows.of(stage, 1.0)
     original = replace(original, matrix=sparse.csr_array(original.matrix))
-    idle, labels = end_components(original, original.rewards == 0)
-    nodes, count = labels.astype(np.int64), labels.max() + 1
-    kept = np.flatnonzero(~idle & (original.rewards > -np.inf))
-    stopping = np.unique(nodes[original.owner[idle]])
-    owners = np.concatenate([stopping, nodes[original.owner[kept]]])
-    order = np.argsort(owners, kind="stable")
-    pairs = np.concatenate([np.full(len(stopping), -1), kept])[order]
-    going = np.flatnonzero(pairs >= 0)
-    moves = (sparse.csr_array((np.ones(len(going)), (going, pairs[going])), (len(pairs), len(idle)))) @ original.matrix
-    matrix = sparse.csr_array((moves.data, nodes[moves.indices], moves.indptr), shape=(len(pairs), count))
-    first = np.searchsorted(owners[order], np.arange(count + 1)).astype(np.uint32)
-    rewards = np.where(pairs >= 0, original.rewards[pairs], 0.0)
-    rows = Rows(first, rewards, matrix, 1.0, original.width, original.sum_error + UNIT_ROUNDOFF)
-
-    if (row := _loop_that_does_not_lose(rows, pairs >= 0)) is not None:
+    idle, nodes = end_components(original, original.rewards == 0)
+    rows, pairs = _merged(original, nodes, ~idle & (original.rewards > -np.inf), np.unique(nodes[original.owner[idle]]))
+    if (row := _loop_that_does_not_lose(rows)) is not None:
         raise EndlessError(
             f"{name(pairs[row])}: this lies on a loop that can earn rewards for ever, so the undiscounted return is "
             f"unbounded or has no limit. {_MEND}"
         )
-    proper = first[:-1].copy()  # A node that can stop has that row first.
-    can_stop = routes(rows, pairs[proper] < 0, proper)
+    proper, can_stop = _way_out(rows)
     if not can_stop.all():
         looping, _ = end_components(rows, ~can_stop[rows.owner])
+        row = int((looping & (rows.rewards < 0)).argmax())
         raise EndlessError(
-            f"{name(pairs[(looping & (rewards < 0)).argmax()])}: from here the process never ends and keeps losing, "
+            f"{name(pairs[row])}: from here the process never ends and keeps losing, "
             f"so the undiscounted return is unbounded. {_MEND}"
         )
     return ShortestPath(original, idle, nodes, rows, pairs, proper)
 
 
-def _loop_that_does_not_lose(rows: Rows, going: Bools) -> int | None:
+def with_free_moves(rows: Rows, groups: Ints) -> tuple[Rows, Ints, Ints] | None:
+    """Relax a shortest-path problem: moving within a group of states is free, so no optimal value falls.
+
+    Return its rows, each state's node and a policy that surely stops; or None if a loop then earns for ever.
+    """
+    nowhere = np.zeros(0, np.int64)
+    grouped, _ = _merged(rows, groups, rows.rewards > -np.inf, nowhere)
+    idle, nodes = end_components(grouped, grouped.going & (grouped.rewards == 0))
+    relaxed, _ = _merged(grouped, nodes, ~idle, nowhere)
+    return (relaxed, nodes[groups], _way_out(relaxed)[0]) if _loop_that_does_not_lose(relaxed) is None else None
+
+
+def _merged(rows: Rows, nodes: Ints, keep: Bools, stopping: Ints) -> tuple[Rows, Ints]:
+    """Turn states into their nodes, of which some get a row that stops. Also return each row's source, or -1."""
+    kept, count = np.flatnonzero(keep), nodes.max() + 1
+    owners = np.concatenate([stopping, nodes[rows.owner[kept]]])
+    order = np.argsort(owners, kind="stable")
+    pairs = np.concatenate([np.full(len(stopping), -1), kept])[order]
+    going = np.flatnonzero(pairs >= 0)
+    moves = sparse.csr_array((np.ones(len(going)), (going, pairs[going])), (len(pairs), len(keep))) @ rows.matrix
+    matrix = sparse.csr_array((moves.data, nodes[moves.indices], moves.indptr), shape=(len(pairs), count))
+    first = np.searchsorted(owners[order], np.arange(count + 1)).astype(np.uint32)
+    rewards = np.where(pairs >= 0, rows.rewards[pairs], 0.0)
+    return Rows(first, rewards, matrix, 1.0, rows.width, rows.sum_error + UNIT_ROUNDOFF), pairs
+
+
+def _way_out(rows: Rows) -> tuple[Ints, Bools]:
+    """Return a policy that stops wherever that is possible, and the states where it is."""
+    policy = np.empty(rows.states, np.uint32)
+    best_rows(rows.first, ~rows.going * 1.0, policy)
+    return policy, routes(rows, ~rows.going[policy], policy)
+
+
+def _loop_that_does_not_lose(rows: Rows) -> int | None:
     """Return a paying row of a loop whose mean reward is 0 or more, if there is one."""
     paying = rows.rewards > 0
-    looping = end_components(rows, going)[0] if paying.any() else paying
+    looping = end_components(rows, rows.going)[0] if paying.any() else paying
     if not (looping & paying).any():
         return None
     if (free := end_components(rows, looping & (rows.rewards >= 0))[0] & paying).any():

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.arrays import Floats, Ints
 from bellfit.base.kernels import blocks
 from bellfit.base.progress import Progress, silent
 from bellfit.mdp.chain import Chains
+from bellfit.mdp.episodic import with_free_moves
 from bellfit.mdp.graph import end_components
 from bellfit.mdp.greedy import Greedy, enclosure
 from bellfit.mdp.methods import EXACT_SHRINK, Method, automatic
@@ -17,8 +18,10 @@ from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows
 
 # A policy whose episodes are longer than this is too ill-conditioned to start from.
 LONG_EPISODE = 1e8
-# A value within this share of the largest prize counts as winning it.
-NEARLY_CERTAIN = 5e-8
+# A bound within this share of the values is not worth improving by other means.
+CLOSE = 5e-8
+# Values this near, as a share of the largest, merge. Too little leaves room to linger, and too much inflates them.
+MERGING = (1e-12, 1e-10, 1e-8)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,23 +45,25 @@ def solve_discounted(rows: Rows, method: Method, tol: float, progress: Progress)
 
 def solve_undiscounted(rows: Rows, method: Method, proper: Ints, progress: Progress) -> Proven:
     """Solve a shortest-path problem as closely as possible, from a policy that surely stops."""
-    steps = Chains(rows).solve(proper, np.ones(rows.states), 1e-3)
-    if not 0 < steps.min() <= steps.max() < LONG_EPISODE:
-        hurried = replace(rows, rewards=np.full(len(rows.rewards), -1.0), gamma=1 - 1 / LONG_EPISODE)
-        proper = solve_discounted(_with_a_sink(hurried), automatic, 1.0, progress).policy[:-1]
+    proper = _brisk(rows, proper, progress)
     found = _from_policy(rows, method, proper, progress)
-    if not found.bound <= NEARLY_CERTAIN * np.abs(found.v).max():
-        return min(found, _toward_a_prize(rows, method, proper, progress) or found, key=lambda each: each.bound)
-    return found
+    if found.bound <= CLOSE * np.abs(found.v).max():
+        return found
+    return min(found, _between_two_models(rows, method, proper, progress), key=lambda each: each.bound)
 
 
-def _going(rows: Rows) -> Bools:
-    return np.diff(rows.matrix.indptr) > 0
+def _brisk(rows: Rows, proper: Ints, progress: Progress) -> Ints:
+    """Return this policy, or the one that stops soonest if this one takes ages."""
+    steps = Chains(rows).solve(proper, np.ones(rows.states), 1e-3)
+    if 0 < steps.min() <= steps.max() < LONG_EPISODE:
+        return proper
+    hurried = replace(rows, rewards=np.full(len(rows.rewards), -1.0), gamma=1 - 1 / LONG_EPISODE)
+    return solve_discounted(_with_a_sink(hurried), automatic, 1.0, progress).policy[:-1]
 
 
 def _with_a_sink(rows: Rows) -> Rows:
     """Send the rows that stop to one more state, which absorbs, so that all rows sum to one."""
-    matrix = sparse.block_array([[rows.matrix, (~_going(rows))[:, None] * 1.0], [None, np.ones((1, 1))]], format="csr")
+    matrix = sparse.block_array([[rows.matrix, ~rows.going[:, None] * 1.0], [None, np.ones((1, 1))]], format="csr")
     first = np.append(rows.first, rows.first[-1:] + 1)
     return replace(rows, first=first, rewards=np.append(rows.rewards, 0.0), matrix=matrix)
 
@@ -84,7 +89,7 @@ def _bound_by_length(rows: Rows, v: Floats, residual: float) -> float:
     gaps, margin = v[rows.owner] - (rows.rewards + rows.matrix @ v), 10 * residual
     while math.isfinite(margin):
         near = gaps <= margin
-        if end_components(rows, near & _going(rows))[0].any():
+        if end_components(rows, near & rows.going)[0].any():
             break
         lengths = Greedy(replace(rows, rewards=np.where(near, 1.0, -np.inf)))
         steps = automatic(lengths, np.zeros(rows.states), 0.01, silent)
@@ -99,28 +104,41 @@ def _bound_by_length(rows: Rows, v: Floats, residual: float) -> float:
     return math.inf
 
 
-def _toward_a_prize(rows: Rows, method: Method, proper: Ints, progress: Progress) -> Proven | None:
-    """Handle a model that pays only on ending, where ties let a policy linger almost for ever and still win.
+def _between_two_models(rows: Rows, method: Method, proper: Ints, progress: Progress) -> Proven:
+    """Enclose v* where near ties let a policy linger almost for ever, so that no length bounds the error.
 
-    No value exceeds the largest prize, so the states that nearly surely win it need no other upper bound. A tiny toll
-    on each step breaks the ties toward a quick policy, whose value then lies above the tolled one.
+    From below, a tiny toll on each step breaks the ties toward a quick policy, whose value lies above the tolled one.
+    From above, neighbours of nearly equal value merge, which leaves a policy nowhere to linger.
     """
-    final = (np.diff(rows.first) == 1) & ~_going(rows)[rows.first[:-1]]
-    ending, paying = rows.matrix @ (final * 1.0), rows.rewards > 0
-    if not paying.any() or not ending[paying].all():
-        return None
-    prize = float((rows.rewards[paying] / ending[paying]).max())
-    toll = 32 * (rows.rounding(prize) + rows.sum_error * prize)
-    tolled = _from_policy(replace(rows, rewards=rows.rewards - toll * _going(rows)), method, proper, progress)
-    if tolled.residual > toll:
-        return None
-    undecided = (tolled.v < prize * (1 - NEARLY_CERTAIN))[rows.owner]
-    rest = replace(
-        rows,
-        matrix=sparse.csr_array(sparse.diags_array(undecided * 1.0) @ rows.matrix),
-        rewards=np.where(undecided, rows.rewards, tolled.v[rows.owner]),
-    )
-    return replace(tolled, bound=_bound_by_length(rest, tolled.v, 2 * toll) + NEARLY_CERTAIN * prize + toll)
+    start = Chains(rows).solve(proper, rows.rewards[proper], EXACT_SHRINK)
+    size = float(max(np.abs(start).max(), rows.rewards.max()))
+    for _ in range(2):  # The toll must outweigh the rounding, and only a first try shows how large the values get.
+        toll = 32 * (rows.rounding(size) + rows.sum_error * size)
+        below = _from_policy(replace(rows, rewards=rows.rewards - toll * rows.going), method, proper, progress)
+        size = float(np.abs(below.v).max())
+        if below.residual <= toll:
+            break
+    else:
+        return replace(below, bound=math.inf)
+    bound = math.inf
+    for share in MERGING:
+        if bound > CLOSE * size and (relaxed := with_free_moves(rows, _plateaus(rows, below.v, share * size))):
+            merged, nodes, way_out = relaxed
+            above = _from_policy(merged, automatic, _brisk(merged, way_out, progress), progress)
+            bound = min(bound, float((above.v[nodes] - below.v).max()) + above.bound + toll)
+    return replace(below, bound=bound)
+
+
+def _plateaus(rows: Rows, v: Floats, tolerance: float) -> Ints:
+    """Label the sets of states that free, nearly greedy moves join without changing the value."""
+    from scipy.sparse.csgraph import connected_components
+
+    moves = sparse.coo_array(rows.matrix)
+    free = (rows.rewards == 0) & (v[rows.owner] - rows.matrix @ v <= tolerance)
+    sources = rows.owner[moves.row]
+    level = free[moves.row] & (np.abs(v[sources] - v[moves.col]) <= tolerance)
+    graph = sparse.csr_array((moves.data[level], (sources[level], moves.col[level])), (rows.states,) * 2)
+    return connected_components(graph, directed=False)[1]
 
 
 def refine(rows: Rows, rough: Proven, tol: float, progress: Progress) -> Proven:

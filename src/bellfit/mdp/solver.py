@@ -76,7 +76,8 @@ def solve(mdp: FiniteMDP, tol: float | None = None, *, method: str = "auto", pro
     solution = _solution(mdp, METHODS[method], aim, progress)
     if not (solution.error_bound <= aim or (tol is None and solution.error_bound <= 1e-9 * np.abs(solution.v).max())):
         mend = 'use method "auto"' if method != "auto" else "use a discount further from 1"
-        lingering = " A nearly optimal policy can go on almost for ever." if math.isinf(solution.error_bound) else ""
+        lingers = mdp.episodes is not None and solution.error_bound > 1e-9 * np.abs(solution.v).max()
+        lingering = " A nearly optimal policy can go on almost for ever." if lingers else ""
         raise ConvergenceError(
             f"Method {method} can prove an error of only {solution.error_bound:.3g} on this model, not {aim:.3g}."
             f"{lingering} Raise tol, or {mend}."
