@@ -121,7 +121,7 @@ class Checker:
             miss = abs(look.residuals[look.best]) - self.allowance
             if miss <= negligible:
                 return None
-            size = abs(look.outcomes[look.best].reward) + np.abs(look.state.psi) @ sizes
+            size = abs(look.rewards[look.best]) + np.abs(look.state.psi) @ sizes
             return look if miss > min(most, RELATIVE_TOLERANCE * size) else None
 
         shortfalls = []

@@ -17,10 +17,10 @@ from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Look, Lookahead, NoisyLook, act_in
-from bellfit.planning.task import Features, State, Task, check_timing, steps_until_negligible
+from bellfit.planning.task import State, Task, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted, CountedExpert, Meter
-from bellfit.simulators.protocols import Expert
+from bellfit.simulators.protocols import Expert, Features
 
 _RIDGE = 1e-3
 _IDLE_EPISODES = 300  # With no new question in so many episodes, there is nothing left to ask.
@@ -34,7 +34,8 @@ class Scored(Lookahead):
 
     def __call__(self, simulator: Counted, state: State) -> Look:
         look = super().__call__(simulator, state)
-        return look._replace(best=self.choose(look.rows(self.task.gamma)))
+        look.best = self.choose(look.rows(self.task.gamma))
+        return look
 
     def choose(self, rows: Floats) -> int:
         return int((self.reward_weight * rows[:, 0] + rows[:, 1:] @ self.theta).argmax())

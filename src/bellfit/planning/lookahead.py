@@ -32,23 +32,26 @@ class RandomnessError(InputError):
         )
 
 
-class ExactLook(NamedTuple):
+@dataclass(slots=True, eq=False)  # One is made at every step, and a frozen one is slow to make.
+class ExactLook:
     """One draw of every action. `next_psis` is (actions, d)."""
 
     state: State
     actions: Sequence[int]
     best: int  # an index into `actions`
     residuals: list[float]
-    outcomes: list[Outcome]
+    observations: Sequence[Any]
+    rewards: Sequence[float]
+    terminated: Sequence[bool]
     next_psis: Floats
 
     def rows(self, gamma: float) -> Floats:
         """Return the TD rows, (actions, 1 + d)."""
-        rewards = [outcome.reward for outcome in self.outcomes]
-        return np.column_stack([rewards, gamma * self.next_psis - self.state.psi])
+        return np.column_stack([self.rewards, gamma * self.next_psis - self.state.psi])
 
 
-class NoisyLook(NamedTuple):
+@dataclass(slots=True, eq=False)
+class NoisyLook:
     """Many draws of every action."""
 
     state: State
@@ -89,16 +92,18 @@ class Lookahead:
 
     def _exact(self, simulator: Counted, state: State) -> ExactLook:
         task, actions = self.task, simulator.available()
-        outcomes = simulator.try_each(actions, state.checkpoint)
-        observations, rewards, terminated, _ = zip(*outcomes, strict=True)
+        observations, rewards, terminated = simulator.try_each(actions, state.checkpoint)
         next_psis = task.next_psis(observations, terminated, state.step + 1)
         # Few actions are the rule, and for them Python's floats beat NumPy's calls.
-        here, gamma, following = float(state.psi.dot(self.theta)), task.gamma, next_psis.dot(self.theta).tolist()
-        residuals = [reward + gamma * value - here for reward, value in zip(rewards, following, strict=True)]
+        here, gamma, greedy = float(state.psi.dot(self.theta)), task.gamma, self.greedy
+        best, least, residuals = 0, math.inf, next_psis.dot(self.theta).tolist()
+        for index, value in enumerate(residuals):
+            residuals[index] = residual = rewards[index] + gamma * value - here
+            if (distance := -residual if greedy or residual < 0 else residual) < least:
+                best, least = index, distance
         if not math.isfinite(sum(residuals)):
             raise not_finite(state.observation, state.step)
-        best = residuals.index(max(residuals) if self.greedy else min(residuals, key=abs))
-        return ExactLook(state, actions, best, residuals, outcomes, next_psis)
+        return ExactLook(state, actions, best, residuals, observations, rewards, terminated, next_psis)
 
     def race(self, simulator: Counted, state: State) -> NoisyLook:
         actions = simulator.available()
@@ -169,9 +174,10 @@ def play(
             psi = _repeated(task, look, outcome)
         else:
             psi = task.next_psi(outcome.observation, outcome.terminated, step)
-        total += discount * outcome.reward
-        largest = max(largest, abs(outcome.reward))
-        discount *= task.gamma
+        reward = outcome.reward
+        total, discount = total + discount * reward, discount * task.gamma
+        if abs(reward) > largest:
+            largest = abs(reward)
         if (ended := task.is_last(outcome, step)) or step >= steps:
             return Episode(total, discount * float(psi @ policy.theta), step, largest, ended)
         state = State(outcome.observation, step, psi, simulator.checkpoint())
@@ -179,12 +185,17 @@ def play(
 
 def _repeated(task: Task, look: ExactLook, outcome: Outcome) -> Floats:
     """Return the next features, having checked that the step went as the look ahead did."""
-    foreseen, psi = look.outcomes[look.best], look.next_psis[look.best]
-    same_place = outcome[0] is foreseen[0] or observation_key(outcome[0]) == observation_key(foreseen[0])
-    if same_place and outcome[1:] == foreseen[1:]:
+    best, (observation, reward, terminated, _) = look.best, outcome
+    foreseen, psi = look.observations[best], look.next_psis[best]
+    same_place = (
+        observation == foreseen
+        if type(observation) is type(foreseen) is int
+        else observation_key(observation) == observation_key(foreseen)
+    )
+    if same_place and reward == look.rewards[best] and terminated == look.terminated[best]:
         return psi
     # Noise that neither the reward nor the features see does no harm.
-    found = task.next_psi(outcome.observation, outcome.terminated, look.state.step + 1)
-    if not (math.isclose(outcome.reward, foreseen.reward, rel_tol=1e-9) and np.allclose(found, psi, 1e-9, 0)):
-        raise RandomnessError(look.state, look.actions[look.best])
+    found = task.next_psi(observation, terminated, look.state.step + 1)
+    if not (math.isclose(reward, look.rewards[best], rel_tol=1e-9) and np.allclose(found, psi, 1e-9, 0)):
+        raise RandomnessError(look.state, look.actions[best])
     return found

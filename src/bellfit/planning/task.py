@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -11,13 +11,11 @@ import numpy as np
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
-from bellfit.simulators.protocols import Outcome, Resettable
-
-Features = Callable[[Any, int], Any]
-"""Takes an observation and the step, counted from 0, and returns a vector."""
+from bellfit.simulators.protocols import Features, Outcome, Resettable
 
 MAX_FEATURES = 5_000
 MAX_STEPS = 1_000_000
+_ARRAY, _FLOAT = np.ndarray, np.dtype(float)
 
 
 class State(NamedTuple):
@@ -106,16 +104,16 @@ class Task:
 
     def next_psis(self, observations: Sequence[Any], terminated: Iterable[Any], step: int) -> Floats:
         """Return `next_psi` of several successors, one a row. This is the inner loop of every look ahead."""
-        psis = np.zeros((len(observations), self.dimension))
-        if step == self.horizon and not self.stationary:
-            return psis
         features, shape = self.features, (self.dimension,)
+        if step == self.horizon and not self.stationary:
+            return np.zeros((len(observations), *shape))
+        rows = []  # Bytes are the cheapest copy of a short vector, whose array the user's function may use again.
         for index, ended in enumerate(terminated):
-            if not ended:
-                psi = features(observations[index], step)
-                is_ready = type(psi) is np.ndarray and psi.shape == shape and psi.dtype.kind == "f"
-                psis[index] = psi if is_ready else self._checked(psi, observations[index], step)
-        return psis
+            psi = np.zeros(shape) if ended else features(observations[index], step)
+            if type(psi) is not _ARRAY or psi.dtype is not _FLOAT or psi.shape != shape:
+                psi = self._checked(psi, observations[index], step)
+            rows.append(psi.tobytes())
+        return _ARRAY((len(rows), self.dimension), _FLOAT, b"".join(rows))
 
     def start(self, simulator: Resettable) -> State:
         observation = simulator.start()

@@ -10,7 +10,7 @@ import numpy as np
 
 from bellfit.base.errors import InputError, LimitError
 from bellfit.simulators import snapshots
-from bellfit.simulators.protocols import Online, Outcome, Resettable, detached, observation_key
+from bellfit.simulators.protocols import Online, Outcome, Resettable, Tried, detached, observation_key
 
 MAX_ACTIONS = 10_000_000
 _SELF_TEST_STEPS = 6
@@ -55,10 +55,14 @@ def _outcome(returned: Any) -> Outcome:
         # This runs once a sample, and the named tuple's own constructor takes as long as a simple step.
         return tuple.__new__(Outcome, (observation, float(reward), bool(terminated), bool(truncated)))
     except (TypeError, ValueError) as error:
-        raise InputError(
-            f"The environment's step returned {returned!r:.120}. "
-            "It must return (observation, reward, terminated, truncated, info), with one number as the reward."
-        ) from error
+        raise _bad_step(returned) from error
+
+
+def _bad_step(returned: Any) -> InputError:
+    return InputError(
+        f"The environment's step returned {returned!r:.120}. "
+        "It must return (observation, reward, terminated, truncated, info), with one number as the reward."
+    )
 
 
 class GymOnline(Online):
@@ -127,6 +131,21 @@ class GymSimulator(Resettable):
 
     def step(self, action: int) -> Outcome:
         return _outcome(self._world.step(action))
+
+    def try_each(self, actions: Sequence[int], checkpoint: Any) -> Tried:
+        """Step and restore for each action. Most samples are drawn here, so it builds no `Outcome`."""
+        world, observations, rewards, terminated = self._world, [], [], []
+        for action in actions:
+            returned = world.step(action)
+            try:
+                observation, reward, ended, _, _ = returned
+                rewards.append(reward if type(reward) is float else float(reward))
+                terminated.append(ended is not False and bool(ended))
+            except (TypeError, ValueError) as error:
+                raise _bad_step(returned) from error
+            observations.append(observation if type(observation) is int else detached(observation))
+            world.load(checkpoint)
+        return observations, rewards, terminated
 
     def checkpoint(self) -> Any:
         try:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.errors import BellfitError, InputError
-from bellfit.simulators.protocols import Expert, Generative, Outcome, Samples, Transition, observation_key
+from bellfit.simulators.protocols import Expert, Generative, Outcome, Samples, Transition, Tried, observation_key
 
 
 class BudgetError(BellfitError):
@@ -48,6 +48,7 @@ class Counted(Generative):
         self._simulator = simulator
         self.meter = Meter() if meter is None else meter
         self.actions = getattr(simulator, "actions", range(0))
+        self._try_each = getattr(simulator, "try_each", self._try_in_turn)
 
     def transitions(self, count: int) -> list[Transition]:
         self.meter.charge(count)
@@ -78,14 +79,18 @@ class Counted(Generative):
         self.meter.charge(count, count)
         return self._simulator.sample(action, count)
 
-    def try_each(self, actions: Sequence[int], checkpoint: Any) -> list[Outcome]:
+    def try_each(self, actions: Sequence[int], checkpoint: Any) -> Tried:
         """Draw one outcome of each action from the current state, whose checkpoint is given, and stay there."""
         self.meter.charge(len(actions), len(actions))
-        step, restore, outcomes = self._simulator.step, self._simulator.restore, []
+        return self._try_each(actions, checkpoint)
+
+    def _try_in_turn(self, actions: Sequence[int], checkpoint: Any) -> Tried:
+        outcomes = []
         for action in actions:
-            outcomes.append(step(action))
-            restore(checkpoint)
-        return outcomes
+            outcomes.append(self._simulator.step(action))
+            self._simulator.restore(checkpoint)
+        observations, rewards, terminated, _ = zip(*outcomes, strict=True)
+        return observations, rewards, terminated
 
     def place(self, observation: Any, step: int = 0) -> None:
         self.meter.charge(0, 1)

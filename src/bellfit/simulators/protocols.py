@@ -15,6 +15,9 @@ from bellfit.base.arrays import Bools, Floats, Ints
 Expert = Callable[[Any, int], Any]
 """Takes an observation and the step, counted from 0, and returns the expert's action."""
 
+Features = Callable[[Any, int], Any]
+"""Takes the same two, and returns a vector or, for an algorithm that fits q, one for each action."""
+
 
 class Outcome(NamedTuple):
     """What one step gave. Only `terminated` says that nothing more is earned."""
@@ -23,6 +26,10 @@ class Outcome(NamedTuple):
     reward: float
     terminated: bool
     truncated: bool = False
+
+
+Tried = tuple[Sequence[Any], Sequence[float], Sequence[bool]]
+"""One draw of each of some actions: the observations, the rewards, and whether each terminated."""
 
 
 class Samples(NamedTuple):
