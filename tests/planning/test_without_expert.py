@@ -101,6 +101,14 @@ def test_constraint_propagation_has_at_most_d_suboptimal_episodes(seed):
     assert np.sum(run.returns < best - 1e-6) <= 5
 
 
+@pytest.mark.parametrize("unit", [1e-7, 1e13 / 3])
+def test_constraint_propagation_does_not_depend_on_the_unit_of_reward(unit):
+    mdp, features, best = linear_q(1, 30, 4, 4, 5)
+    scaled = bellfit.FiniteMDP(mdp.transitions, unit * mdp.rewards, horizon=4, start=0)
+    run = bellfit.propagate_constraints(scaled, features, horizon=4, bound=9 * unit)
+    assert run.status == "optimal" and run.returns[-1] / unit == pytest.approx(best)
+
+
 def test_constraint_propagation_reports_a_contradiction():
     mdp = bellfit.FiniteMDP(np.ones((1, 2, 1)), [[1, 1]], horizon=2)
     assert bellfit.propagate_constraints(mdp, lambda *_: np.ones((2, 1)), horizon=2).status == "contradicted"

@@ -16,13 +16,14 @@ from bellfit.base.checks import check_count, check_positive
 from bellfit.base.errors import ConvergenceError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.action_values import ActionFeatures
-from bellfit.planning.task import Features, check_timing
+from bellfit.planning.task import check_timing
 from bellfit.planning.versions import ExactVersions
 from bellfit.simulators.access import online
-from bellfit.simulators.protocols import observation_key
+from bellfit.simulators.protocols import Features, observation_key
 
 _SLACK = 1e-7  # Each bound is loosened by this, the solver's tolerance, so that rounding cannot empty the polytope.
 _TIE = 1e-5
+_WIDEST = 1e4  # Those two are absolute, so the unit of reward is set to keep the values from 1 to this.
 
 
 class _EmptyError(Exception):
@@ -120,14 +121,17 @@ def propagate_constraints(
 
     Args:
         features: `features(observation, step)` returns one row for each action.
-        bound: at least the largest entry of the true parameter, in size.
+        bound: at least the largest entry of the true parameter, in size. It also sets the precision, so lower it where
+            the rewards are tiny.
     """
     check_timing(horizon, 1.0)
     bound, episodes = check_positive("bound", bound), check_count("episodes", episodes)
     simulator = online(env, np.random.default_rng(check_count("seed", seed, least=0)))
     starts: set[Hashable] = {observation_key(simulator.start()) for _ in range(100)}
-    phi = ActionFeatures.checked(features, simulator.actions, simulator.start())
-    polytope, returns, proven = Polytope(phi.dimension, bound), list[float](), 0
+    phi = ActionFeatures.checked(features, simulator.actions, first := simulator.start())
+    size = bound * (float(np.abs(phi(first, 0)).max()) or 1.0)
+    unit = size / min(max(size, 1.0), _WIDEST)
+    polytope, returns, proven = Polytope(phi.dimension, bound / unit), list[float](), 0
 
     def result(status: Literal["optimal", "contradicted", "out of episodes"]) -> Propagation:
         return Propagation(status, np.array(returns), simulator.meter.samples, phi, polytope)
@@ -147,9 +151,9 @@ def propagate_constraints(
             promise = max(map(polytope.largest, played[0][0]))
             low = high = 0.0
             for phis, best, reward in reversed(played):
-                polytope.restrict(phis[best], reward + low, reward + high)
+                polytope.restrict(phis[best], reward / unit + low, reward / unit + high)
                 low, high = polytope.least_maximum(phis), max(map(polytope.largest, phis))
-            proven = proven + 1 if returns[-1] >= promise - horizon * _TIE else 0
+            proven = proven + 1 if returns[-1] / unit >= promise - horizon * _TIE else 0
             progress("propagating constraints", len(returns), episodes)
             if proven >= (1 if len(starts) == 1 else 30):
                 return result("optimal")
