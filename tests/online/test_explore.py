@@ -9,6 +9,7 @@ from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.instances.online.problems import combination_lock
 from bellfit.mdp.evaluation import evaluate_policy
 from bellfit.mdp.tabular import from_gymnasium
+from bellfit.online.observations import Observations
 from bellfit.simulators.collect import collect
 
 SIZE = 12
@@ -173,6 +174,12 @@ def test_continuous_observations_are_learned_on_a_grid_or_on_features():
         assert word in run.notes[0]
 
 
+def test_a_grid_over_six_columns_keeps_the_sign_of_each():
+    seen = list(np.random.default_rng(0).normal(size=(2000, 6)))
+    grid = Observations(spaces.Box(-np.inf, np.inf, (6,), float), range(2), 10, seen)
+    assert len({grid.key(sign * axis) for axis in np.eye(6) for sign in (-1, 1)}) == 12
+
+
 def test_the_same_seed_gives_the_same_run():
     runs = [bellfit.explore(combination_lock(3, 2, 0.7).mdp, episodes=60, seed=seed).returns for seed in (1, 1, 2)]
     assert runs[0].tolist() == runs[1].tolist() != runs[2].tolist()
@@ -226,3 +233,13 @@ def test_the_command_saves_a_policy_and_a_log_that_agree(cli, tmp_path):
     assert "<img" in (tmp_path / "report.html").read_text()
     assert "0.99" in cli("explore", *arguments).out
     assert cli("explore", "NoSuchWorld-v0").status == 2
+
+
+def test_a_failure_in_the_users_features_is_a_message(cli):
+    failed = cli("explore", "FrozenLake-v1", "--features", "operator:truediv", "--episodes", 20)
+    assert failed.status == 2 and "ZeroDivisionError" in failed.err
+
+
+def test_a_wrapper_that_only_records_keeps_the_optimum_known():
+    env = gymnasium.wrappers.RecordEpisodeStatistics(gymnasium.make("FrozenLake-v1", is_slippery=False))
+    assert bellfit.explore(env, episodes=5).optimum == pytest.approx(1)

@@ -28,14 +28,15 @@ def command(
     import bellfit.instances.registry  # noqa: F401  It registers the ids that begin with bellfit/.
     from bellfit.base.errors import InputError
     from bellfit.report.explore import exploration_sentences
-    from bellfit.simulators.loading import load_function, make_environment
+    from bellfit.simulators.loading import make_environment, users_code, users_function
     from bellfit.workflows.explore import FILES, explore
 
     if out is not None and out.exists() and not out.is_dir():  # Say so now, and not after a long run.
         raise InputError(f"{out} is a file. Give --out a folder.")
-    with redirect_stdout(sys.stderr), progress_bar() as progress:  # What the user's code prints is not the answer.
+    # What the user's code prints is not the answer.
+    with redirect_stdout(sys.stderr), users_code(env), progress_bar() as progress:
         world = make_environment(env, option or ())
-        function = None if features is None else load_function(features, "--features")
+        function = None if features is None else users_function(features, "--features")
         run = explore(
             world,
             horizon=horizon,

@@ -56,12 +56,15 @@ def command(
     json: Json = False,
 ) -> None:
     """Match a costly expert with few questions, given a simulator and features."""
+    import bellfit.instances.registry  # noqa: F401  It registers the ids that begin with bellfit/.
     from bellfit.base.files import refuse_overwriting, write_whole
     from bellfit.base.plain import plain, to_json
     from bellfit.base.progress import silent
     from bellfit.planning.delphi import delphi
     from bellfit.planning.tensorplan import tensorplan
-    from bellfit.workflows.plan import AnswerBook, assemble, describe, source_digest, users_code, users_function
+    from bellfit.simulators.answers import AnswerBook, describe
+    from bellfit.simulators.loading import source_digest, users_code, users_function
+    from bellfit.workflows.plan import assemble
 
     asks = expert == "ask"
     if method == Method.tensorplan and (expert or max_queries is not None or try_greedy):

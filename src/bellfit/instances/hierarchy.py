@@ -15,7 +15,7 @@ LEVELS = ("linear_policy", "linear_q", "all_policies", "complete", "linear_mdp")
 class Example:
     mdp: FiniteMDP
     features: Floats  # (states, actions, d)
-    levels: frozenset[str]  # those of LEVELS that hold, as worked out by hand
+    levels: frozenset[str]  # those of LEVELS that hold, by construction
 
 
 def _example(levels: tuple[str, ...], *states: tuple[Any, Any, Any]) -> Example:

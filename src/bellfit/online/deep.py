@@ -12,8 +12,8 @@ from bellfit.approx.embedding import NUMBER, Embedding
 from bellfit.approx.network import STEPS_A_CALL, Network, NetworkFunction, network_inputs
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number
-from bellfit.base.errors import InputError
 from bellfit.base.extras import require
+from bellfit.online.observations import finite_states
 from bellfit.online.protocol import Task
 from bellfit.simulators.collect import Decision
 from bellfit.simulators.protocols import Outcome
@@ -122,7 +122,7 @@ class DeepLearner:
 
     def _begin(self) -> NetworkFunction:
         states = self._states[0, : min(self._count, self._size)]
-        embedding = _embedding(self._task.observations.space, _finite(states))
+        embedding = _embedding(self._task.observations.space, finite_states(states))
         self._trainer = self._settings.network().trainer(
             len(embedding.column), self._task.actions, self._rng, greedy=True
         )
@@ -134,7 +134,7 @@ class DeepLearner:
 
         embedding, shape = (self._function or self._begin()).embedding, (STEPS_A_CALL, self._settings.batch)
         rows = self._rng.integers(min(self._count, self._size), size=shape)
-        states = _finite(self._states.take(rows, axis=1)).reshape(-1, self._width)
+        states = finite_states(self._states.take(rows, axis=1)).reshape(-1, self._width)
         inputs, next_inputs = network_inputs(embedding, states).astype(np.float32).reshape(2, *shape, -1)
         reward, discount = np.array([self._reward[rows] / self._scale, self._discount[rows]], np.float32)
         ones = np.ones((*shape, self._task.actions), np.float32)
@@ -149,9 +149,3 @@ class DeepLearner:
 
     def function(self, decisions: Sequence[Decision]) -> NetworkFunction:
         return self._function or self._begin()
-
-
-def _finite(states: Floats) -> Floats:
-    if not np.isfinite(states).all():
-        raise InputError("The environment showed NaN or infinity. Observations must be finite.")
-    return states

@@ -19,12 +19,11 @@ from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_number
 from bellfit.base.errors import InputError, LimitError
 from bellfit.online import linear_kernels as kernels
-from bellfit.online.protocol import Task
+from bellfit.online.protocol import MAX_BYTES, Task
 from bellfit.online.scale import RewardScale
 from bellfit.simulators.collect import Decision
 from bellfit.simulators.protocols import Outcome
 
-MAX_BYTES = 4 << 30
 _FIRST_SCOUT = 30  # Until then the bonus explores enough, and everything is little tried.
 _LITTLE_TRIED = 10
 _SCOUT_FACTOR = 1000  # A scout acts as if rewards could be this many times larger.

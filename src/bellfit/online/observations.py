@@ -20,7 +20,9 @@ from bellfit.simulators.collect import Decision, observation_columns
 from bellfit.simulators.protocols import observation_key
 
 _CELLS_A_RANGE = 24  # A grid is no finer than this across a column's bounds, unless those are very loose.
-_FIRST_CELLS = 80  # The grid is coarsened until random play fills at most so many cells.
+# The grid is coarsened until random play fills at most so many cells, with up to four columns, five, and more. Fewer
+# would leave each column too few levels to tell which way things move.
+_FIRST_CELLS = (80, 200, 500)
 _FULL_TABLE = 2_000_000  # numbers; a larger table keeps only the steps at which a state's action changes
 _IMITATED = 50_000
 _MOST_ONE_HOT = 5000
@@ -66,6 +68,12 @@ def _numbers(space: spaces.Space[Any], observations: Sequence[Any]) -> Floats:
         ) from error
 
 
+def finite_states(states: Floats) -> Floats:
+    if not np.isfinite(states).all():
+        raise InputError("The environment showed NaN or infinity. Observations must be finite.")
+    return states
+
+
 def continuous_columns(space: spaces.Space[Any], observations: Sequence[Any]) -> Bools:
     """Return the columns that hold fractions which seldom repeat."""
     ordered = np.sort(_numbers(space, observations), axis=0)
@@ -85,16 +93,15 @@ class Observations:
         self._binned = continuous_columns(space, seen)
         self.continuous = bool(self._binned.any())
         if self.continuous:
-            sample, (low, high) = numbers[:, self._binned], _bounds(space)[:, self._binned]
-            if not np.isfinite(sample).all():
-                raise InputError("The environment showed NaN or infinity. Observations must be finite.")
+            sample, (low, high) = finite_states(numbers[:, self._binned]), _bounds(space)[:, self._binned]
             spread = sample.std(axis=0) + 1e-300
             self._middle, self._width = (
                 np.median(sample, axis=0),
                 np.clip((high - low) / _CELLS_A_RANGE, spread, 4 * spread),
             )
             self._width = np.where((high - low) / _CELLS_A_RANGE > 100 * spread, spread, self._width)
-            while len(np.unique(np.round((sample - self._middle) / self._width), axis=0)) > _FIRST_CELLS:
+            most = _FIRST_CELLS[min(max(sample.shape[1] - 4, 0), 2)]
+            while len(np.unique(np.round((sample - self._middle) / self._width), axis=0)) > most:
                 self._width *= 1.1
 
     def key(self, observation: Any) -> Hashable:
@@ -122,9 +129,7 @@ class Observations:
         if self.continuous or kept.sum() * len(self.schema.columns) > _FULL_TABLE:
             kept[1:-1] &= (actions[1:-1] != actions[:-2]) | (actions[1:-1] != actions[2:])
         steps, numbers = np.nonzero(kept)
-        states = self._with_clock(self._centres(examples)[numbers], steps)
-        if not np.isfinite(states).all():
-            raise InputError("The environment showed NaN or infinity. Observations must be finite.")
+        states = finite_states(self._with_clock(self._centres(examples)[numbers], steps))
         # A stranger borrows from the nearest state first, and only then from the nearest step.
         weights = np.where(np.arange(states.shape[1]) == self.schema.clock, 1e-3, 1.0)
         index = StateIndex(states, Embedding.of(self.schema, states).weighted(weights))

@@ -1,20 +1,18 @@
 """What `explore` asks of a method, and of the learner that the method starts."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Protocol, runtime_checkable
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bellfit.approx.protocol import QFunction
 from bellfit.online.observations import Observations
 from bellfit.simulators.collect import Decision
-from bellfit.simulators.protocols import Outcome
+from bellfit.simulators.protocols import Features, Outcome
 
-Features = Callable[[Any, int], ArrayLike]
-"""Takes an observation and the step, counted from 0. Returns one vector, or one for each action."""
+MAX_BYTES = 4 << 30  # of a learner's tables
 
 
 @dataclass(frozen=True)

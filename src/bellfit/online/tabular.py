@@ -18,12 +18,11 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_number
 from bellfit.base.errors import LimitError
 from bellfit.online import tabular_kernels as kernels
-from bellfit.online.protocol import Task
+from bellfit.online.protocol import MAX_BYTES, Task
 from bellfit.online.scale import RewardScale
 from bellfit.simulators.collect import Decision
 from bellfit.simulators.protocols import Outcome
 
-MAX_BYTES = 4 << 30
 _PLAN_WORK_A_STEP = 20_000  # A large model is solved less often, so that planning costs a few times what playing does.
 _STALE = 1.005  # While nothing new is seen, a plan is kept until the episodes have grown by this factor.
 _LONG_HORIZON = 30

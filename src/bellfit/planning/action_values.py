@@ -8,7 +8,8 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.errors import InputError, LimitError
-from bellfit.planning.task import MAX_FEATURES, Features, as_floats, not_finite
+from bellfit.planning.task import MAX_FEATURES, as_floats, not_finite
+from bellfit.simulators.protocols import Features
 
 
 @dataclass(frozen=True)

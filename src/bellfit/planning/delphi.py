@@ -27,10 +27,10 @@ from bellfit.planning.rows import (
     worth_a_new_row,
 )
 from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
-from bellfit.planning.task import Features, State
+from bellfit.planning.task import State
 from bellfit.planning.versions import ExactVersions, NoisyVersions
 from bellfit.simulators.meter import CountedExpert, Meter
-from bellfit.simulators.protocols import Expert
+from bellfit.simulators.protocols import Expert, Features
 
 QUERY_PRICE = 1_000_000
 

@@ -16,9 +16,10 @@ from bellfit.base.errors import InputError, LimitError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.action_values import ActionFeatures
 from bellfit.planning.evaluation import MeasuredReturn, mean_return
-from bellfit.planning.task import Features, check_timing, steps_until_negligible
-from bellfit.simulators.access import with_resets
+from bellfit.planning.task import check_timing, steps_until_negligible
+from bellfit.simulators.access import is_model, with_resets
 from bellfit.simulators.meter import Counted, Meter
+from bellfit.simulators.protocols import Features
 
 MAX_DESIGN_NUMBERS = 200_000_000
 _CUT_SHARE = 1e-3  # Without a horizon, rollouts stop once the discount is this small.
@@ -69,7 +70,7 @@ def design_policy_iteration(
     """
     check_timing(horizon, gamma)
     rollouts, rng = check_count("rollouts", rollouts), np.random.default_rng(check_count("seed", seed, least=0))
-    if not hasattr(env, "place") and not hasattr(env, "stages"):
+    if not hasattr(env, "place") and not is_model(env):
         raise InputError("This needs a generative model: a FiniteMDP, or a simulator with place(observation, step).")
     if not len(states):
         raise InputError("states is empty. List pairs of an observation and a step.")

@@ -14,8 +14,9 @@ from bellfit.base.files import PathLike, write_whole
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Lookahead, act_in
-from bellfit.planning.task import Features, Task
+from bellfit.planning.task import Task
 from bellfit.simulators.access import with_resets
+from bellfit.simulators.protocols import Features
 
 Status = Literal["matched", "unrealizable", "stalled", "out of budget"]
 

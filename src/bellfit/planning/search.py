@@ -23,10 +23,11 @@ from bellfit.planning.check import FEW_EPISODES, Checker, Starts, Verdict, draw_
 from bellfit.planning.evaluation import measure_return
 from bellfit.planning.lookahead import Look, Lookahead, NoisyLook
 from bellfit.planning.plan import Plan, Status
-from bellfit.planning.task import Features, Task, check_timing
+from bellfit.planning.task import Task, check_timing
 from bellfit.planning.versions import CONFIDENCE
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import BudgetError, Counted, Meter
+from bellfit.simulators.protocols import Features
 
 MAX_SAMPLES = 200_000_000
 EPISODES = 300

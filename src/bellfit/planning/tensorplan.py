@@ -23,9 +23,9 @@ from bellfit.planning.lookahead import Look, NoisyLook, RandomnessError
 from bellfit.planning.plan import Plan
 from bellfit.planning.rows import Row, draw_more, draws_to_explain, new_row, noisy_versions, worth_a_new_row
 from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
-from bellfit.planning.task import Features
 from bellfit.planning.versions import NoisyVersions
 from bellfit.simulators.meter import Meter
+from bellfit.simulators.protocols import Features
 
 MAX_NODES = 3_000_000
 MAX_NOISY_NODES = 20_000

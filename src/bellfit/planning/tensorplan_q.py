@@ -16,11 +16,10 @@ from bellfit.base.errors import InputError
 from bellfit.planning.action_values import ActionFeatures
 from bellfit.planning.evaluation import MeasuredReturn, mean_return
 from bellfit.planning.plan import Plan, Status
-from bellfit.planning.task import Features
 from bellfit.planning.tensorplan import tensorplan
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted
-from bellfit.simulators.protocols import Outcome, Resettable, Samples, observation_key
+from bellfit.simulators.protocols import Features, Outcome, Resettable, Samples, observation_key
 
 _EPISODES = 200
 

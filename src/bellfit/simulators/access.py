@@ -8,14 +8,14 @@ from bellfit.simulators.meter import Counted, Meter
 from bellfit.simulators.protocols import Online, Resettable
 
 
-def _is_model(env: Any) -> bool:
-    # By its attributes, since importing FiniteMDP would load SciPy for every user of Gymnasium.
+def is_model(env: Any) -> bool:
+    """Recognise a `FiniteMDP` by its attributes, since importing it would load SciPy for every user of Gymnasium."""
     return hasattr(env, "stages") and hasattr(env, "n_states") and not hasattr(env, "step")
 
 
 def as_resettable(env: Any, rng: np.random.Generator) -> Resettable:
     """Adapt a `FiniteMDP` or a Gymnasium environment. A simulator comes back as it is."""
-    if _is_model(env):
+    if is_model(env):
         from bellfit.simulators.finite import FiniteSimulator
 
         return FiniteSimulator(env, rng)
@@ -38,7 +38,7 @@ def with_resets(env: Any, rng: np.random.Generator, meter: Meter | None = None, 
 
 def online(env: Any, rng: np.random.Generator, meter: Meter | None = None) -> Counted:
     """Return counted online access to a `FiniteMDP`, a simulator or a Gymnasium environment, drawing from `rng`."""
-    if _is_model(env):
+    if is_model(env):
         return with_resets(env, rng, meter)
     if isinstance(env, Online):
         env.reseed(rng)

@@ -1,15 +1,21 @@
 """Environments and functions that are named on the command line."""
 
+import hashlib
 import importlib
+import inspect
 import json
 import os
 import sys
+import traceback
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from bellfit.base.errors import InputError
+from bellfit.base.errors import BellfitError, InputError
+
+_PACKAGE = os.fspath(Path(__file__).parents[1]) + os.sep
 
 
 def _import(name: str, what: str) -> Any:
@@ -44,6 +50,47 @@ def load_function(reference: str, what: str = "function") -> Callable[..., Any]:
     if not callable(found):
         raise InputError(f"{what}: {reference} is a {type(found).__name__}, which cannot be called. Name a function.")
     return found
+
+
+def users_function(reference: str, option: str) -> Callable[[Any, int], Any]:
+    """Load a function whose failures say where they happened, with no traceback."""
+    function = load_function(reference, option)
+
+    def call(observation: Any, step: int) -> Any:
+        try:
+            return function(observation, step)
+        except BellfitError:
+            raise
+        except Exception as error:
+            raise InputError(
+                f"{option} {reference} raised {type(error).__name__} on {observation!r:.80} at step {step}: {error}. "
+                "It is called as function(observation, step)."
+            ) from error
+
+    return call
+
+
+@contextmanager
+def users_code(env: str) -> Iterator[None]:
+    """Turn a failure inside the environment's own reset or step into a message. Any other failure is bellfit's."""
+    try:
+        yield
+    except BellfitError:
+        raise
+    except Exception as error:
+        frames = traceback.extract_tb(error.__traceback__)
+        if not any(frame.name in ("reset", "step") and not frame.filename.startswith(_PACKAGE) for frame in frames):
+            raise
+        raise InputError(
+            f"{env} raised {type(error).__name__} at {frames[-1].filename}, line {frames[-1].lineno}: {error}. "
+            "Mend the environment, or check that --horizon is not past its last step."
+        ) from error
+
+
+def source_digest(reference: str) -> str | None:
+    """Return a checksum of the file that defines a function, since an edit to it can change the answers."""
+    file = getattr(inspect.getmodule(load_function(reference)), "__file__", None)
+    return hashlib.sha256(Path(file).read_bytes()).hexdigest()[:24] if file else None
 
 
 def _keywords(options: Sequence[str]) -> dict[str, Any]:

@@ -55,7 +55,8 @@ def layers_of(env: Any) -> list[Any]:
     return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
 
 
-def _working_layers(env: Any) -> list[Any]:
+def working_layers(env: Any) -> list[Any]:
+    """Return the layers that can change what happens."""
     return [layer for layer in layers_of(env) if type(layer) not in _WATCHERS]
 
 
@@ -102,7 +103,7 @@ def copies_itself(env: Any) -> bool:
     """Say whether some layer defines how it is copied. `EzPickle` does not count: it copies to a new, reset object."""
     return any(
         hook in vars(base)
-        for layer in _working_layers(env)
+        for layer in working_layers(env)
         for base in type(layer).__mro__[:-1]
         if base is not EzPickle
         for hook in ("__deepcopy__", "__getstate__", "__reduce__", "__reduce_ex__")
@@ -117,7 +118,7 @@ class Attributes(Snapshots):
     """
 
     def __init__(self, env: Any, constant: Iterable[str] = ()) -> None:
-        sources = _working_layers(env)
+        sources = working_layers(env)
         self._layers = [object.__new__(type(source)) for source in sources]
         memo: dict[int, Any] = {}
         for layer in reversed(layers_of(env)):  # A watcher stands for the layer below it.
@@ -250,7 +251,7 @@ class DeepCopies(Snapshots):
         ):
             raise TypeError("a copy of an EzPickle environment is a new one, without its state")
         self._rng = np.random.default_rng(0)
-        self._env = _link(_working_layers(copy.deepcopy(env)))
+        self._env = _link(working_layers(copy.deepcopy(env)))
 
     def reset(self, seed: int) -> Any:
         return self._env.reset(seed=seed)
@@ -278,7 +279,7 @@ class _InPlace(Snapshots):
     def __init__(self, env: Any) -> None:
         self._user_env = env
         self._layers = layers_of(env)
-        self._env = _working_layers(env)[0]
+        self._env = working_layers(env)[0]
         self._rng = np.random.default_rng(0)
 
     def reset(self, seed: int) -> Any:

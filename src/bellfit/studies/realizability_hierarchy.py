@@ -40,7 +40,7 @@ def run(*, seed: int = 0, blur: float = 0.0) -> Finding:
     ]
     return Finding(
         [
-            equal("verdicts that differ from those worked out by hand", measured=wrong, predicted=0),
+            equal("verdicts that differ from what each example was built to show", measured=wrong, predicted=0),
             equal(
                 "examples against an implication",
                 measured=sum(separating(*each) for each in _IMPLICATIONS),

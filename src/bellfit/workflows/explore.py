@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from gymnasium import spaces, wrappers
+from gymnasium import spaces
 
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
@@ -25,23 +25,23 @@ from bellfit.logs.read import read_log
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 from bellfit.mdp.tabular import from_gymnasium
+from bellfit.online.episodes import MAX_EPISODES
 from bellfit.online.loop import Experience
 from bellfit.online.methods import choose_method
 from bellfit.online.observations import Observations
-from bellfit.online.protocol import Features, Method, Task
+from bellfit.online.protocol import Method, Task
 from bellfit.policies.file import policy_bytes
 from bellfit.policies.policy import Policy
 from bellfit.simulators.access import online
 from bellfit.simulators.collect import Decision, decision_table
 from bellfit.simulators.gym import time_limit
-from bellfit.simulators.snapshots import layers_of
+from bellfit.simulators.protocols import Features
+from bellfit.simulators.snapshots import working_layers
 
-MAX_EPISODES = 10_000_000
 MAX_HORIZON = 100_000
 MAX_ACTIONS = 10_000
 FILES = ("policy.bellfit", "log.parquet", "result.json", "report.html")
 _MOST_TEST_EPISODES = 500
-_WATCHERS = (wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,8 +192,8 @@ def _known_optimum(env: Any, horizon: int) -> float | None:
     """Solve the environment's own model, where it has one and no wrapper changes it."""
     if isinstance(env, FiniteMDP):
         return solve(env).start_value if (env.horizon, env.gamma) == (horizon, 1) else None
-    *outer, inner = layers_of(env)
-    if not all(isinstance(layer, _WATCHERS) for layer in outer):
+    *outer, inner = working_layers(env)
+    if outer:
         return None
     if isinstance(inner, DeepSea) and horizon >= inner.size:
         return inner.optimum

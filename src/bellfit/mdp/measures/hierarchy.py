@@ -17,7 +17,7 @@ from bellfit.mdp.episodic import EndlessError
 from bellfit.mdp.evaluation import evaluate_policy, policy_values
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.measures.inputs import TOLERANCE, Condition, Place, live_pairs
-from bellfit.mdp.measures.linear import Block, LinearClass, feature_table
+from bellfit.mdp.measures.linear import Block, LinearClass, feature_table, has_theta_per_step
 from bellfit.mdp.measures.linear_policy import linear_policy
 from bellfit.mdp.measures.span import Fit, Span
 from bellfit.mdp.solver import action_values
@@ -77,7 +77,7 @@ def _fit_table(linear: LinearClass, q: Floats) -> Condition:
 def _linear_v(linear: LinearClass, state_features: Any, theta_per_step: bool | None) -> Condition:
     mdp = linear.mdp
     table, stepped = feature_table(mdp, state_features, "state_features", (mdp.n_states,))
-    per_step = mdp.horizon is not None and (not stepped if theta_per_step is None else theta_per_step)
+    per_step = has_theta_per_step(mdp, stepped, theta_per_step)
     states = np.flatnonzero(~mdp.terminal)
     v = np.atleast_2d(linear.solution.v)[:, states].reshape(len(table) if per_step else 1, -1)
     blocks = table[:, states].reshape(*v.shape, -1)

@@ -60,13 +60,18 @@ def feature_table(mdp: FiniteMDP, features: Any, name: str, shape: tuple[int, ..
     return by_step(mdp, table, name, (*shape, table.shape[-1])), table.ndim > len(shape) + 1
 
 
+def has_theta_per_step(mdp: FiniteMDP, stepped: bool, asked: bool | None) -> bool:
+    """By default, features with a step axis share one parameter, and those without get one for each step."""
+    return mdp.horizon is not None and (not stepped if asked is None else asked)
+
+
 class LinearClass:
     """The functions phi(s, a) . theta on a model. See `realizability` for the arguments."""
 
     def __init__(self, mdp: FiniteMDP, features: Any, theta_per_step: bool | None = None) -> None:
         self.mdp = mdp
         table, stepped = feature_table(mdp, features, "features", mdp.allowed.shape)
-        self.per_step = mdp.horizon is not None and (not stepped if theta_per_step is None else theta_per_step)
+        self.per_step = has_theta_per_step(mdp, stepped, theta_per_step)
         exits = mdp.absorbing & ~table.any(axis=(0, 2, 3))
         index = np.nonzero(live_pairs(mdp) & ~exits[:, None])
         if not len(index[0]):

@@ -9,12 +9,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from threadpoolctl import threadpool_limits
-
 import bellfit.studies
 from bellfit.base.cluster import connected
 from bellfit.base.errors import InputError
 from bellfit.base.extras import how_to_install
+from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.studies.frame.finding import Check, Draw, Finding
 
@@ -92,7 +91,6 @@ def reproduce(
 
 
 def _claim(seed: int, study: Study) -> Claim:
-    # The matrices are small, so more threads only spin, and their number would change the rounding.
-    with threadpool_limits(1, user_api="blas"):
+    with repeatable():
         found = study.run(seed=seed)
     return Claim(study.id, study.statement, study.source, found.shows, tuple(found.checks), found.holds, found.figure)
