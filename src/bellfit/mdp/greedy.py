@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats
-from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows, extremes, jobs
+from bellfit.mdp.rows import JOB_ENTRIES, UNIT_ROUNDOFF, Rows, extremes, jobs
 from bellfit.mdp.sweeps import BATCH, best_rows, improve
+
+# With this many sparse entries a state, it pays to follow the values within each state's reach.
+WIDE_ENTRIES = 200
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +35,7 @@ class Greedy:
         best_rows(rows.first, rows.rewards, self.policy)
         self._ceilings, self._rounding = rows.rewards.copy(), 0.0
         self._drift: Any = 0.0  # one number, or one for each state
+        self._wide = len(rows.arrays[1]) >= max(WIDE_ENTRIES * rows.states, JOB_ENTRIES)
         self._last: Floats = np.zeros(rows.states)  # The rewards are the q of these values.
         room = 1 + (len(rows.rewards) if rows.states <= BATCH else BATCH * int(np.diff(rows.first).max()))
         self._jobs = [
@@ -43,7 +47,7 @@ class Greedy:
         """Return the backup of v, which must not be changed afterwards. `rise` is max(v - last v), if known."""
         rows = self.rows
         most: Any = rise
-        if self._rounding and rows.reach is not None:  # A single backup would not repay finding the reach.
+        if self._wide and self._rounding and rows.reach is not None:  # One backup would not repay finding the reach.
             most = np.maximum.reduceat(np.append(v - self._last, 0.0), rows.reach)[::2]
         elif most is None:
             most = float((v - self._last).max())
@@ -52,9 +56,9 @@ class Greedy:
         self._drift += rows.gamma * most + (rows.sum_error + 4 * UNIT_ROUNDOFF) * abs(most) + self._rounding
         self._drift += 8 * UNIT_ROUNDOFF * abs(self._drift)
         self._last, out = v, np.empty(rows.states) if out is None else out
-        drifts = np.array(self._drift, ndmin=1)
-        arguments = rows.first, rows.rewards, *rows.arrays, rows.gamma, v, self._ceilings, drifts, self.policy, out
-        low, high, size = extremes(improve, arguments, self._jobs)
+        drifts = (0.0, self._drift) if isinstance(self._drift, np.ndarray) else (self._drift, None)
+        model = rows.first, rows.rewards, *rows.arrays, rows.gamma
+        low, high, size = extremes(improve, (*model, v, self._ceilings, *drifts, self.policy, out), self._jobs)
         self._rounding = rows.rounding(size + max(-low, high))
         return Backup(out, low, high, self._rounding)
 

@@ -21,8 +21,7 @@ JOB_ENTRIES = 150_000
 MAX_JOB_ENTRIES = 20_000_000
 # A dense matrix with a smaller share of nonzero entries is solved as a sparse one.
 SPARSE_SHARE = 0.15
-# Tracking the values within each state's reach pays with this many entries a state, and this many a state reached.
-REACH_ENTRIES = 200
+# A state's reach is of use with at least this many entries for each state within it.
 REACH_DENSITY = 4
 
 
@@ -104,10 +103,8 @@ class Rows:
 
     @cached_property
     def reach(self) -> Ints | None:
-        """The first and one past the last successor of each state, in turn. None unless many entries lie in between."""
+        """The first and one past the last successor of each state, in turn. None if those lie far apart."""
         indptr, indices, _ = self.arrays
-        if len(indices) < max(REACH_ENTRIES * self.states, JOB_ENTRIES):
-            return None
         ranges, marks = np.empty((self.states, 2), np.int64), indptr[self.first]
         in_threads(lambda job: _find_ranges(marks, indices, ranges, *job), jobs(self.states, len(indices)))
         return ranges.ravel() if REACH_DENSITY * np.diff(ranges).sum() <= len(indices) else None

@@ -65,7 +65,8 @@ def improve(
     gamma: float,
     v: Floats,
     ceilings: Floats,
-    drifts: Floats,
+    drift: float,
+    drifts: Floats | None,
     policy: Ints,
     out: Floats,
     listed: Ints,
@@ -76,16 +77,18 @@ def improve(
 ) -> tuple[float, float, float]:
     """Write the backup of v to `out`, and its greedy rows to `policy`. Return min and max of out - v, and max |out|.
 
-    `ceilings[row] + drifts[state]` is at least the row's q, so most rows lose to the policy's own without being read.
-    One drift may stand for all states. The three lists are scratch space for the rows of a batch.
+    `ceilings[row] + drift` is at least the row's q, so most rows lose to the policy's own without being read. With
+    `drifts`, which is compiled apart, each state has its own. The three lists are scratch space for a batch's rows.
     """
-    low, high, size, stride = np.inf, -np.inf, 0.0, np.uint64(len(drifts) > 1)
+    low, high, size = np.inf, -np.inf, 0.0
     for begin in range(start, stop, BATCH):
         states = range(np.uint64(begin), np.uint64(min(begin + BATCH, stop)))
         _expect(policy[begin:], min(BATCH, stop - begin), indptr, indices, data, v, expected)
         count = np.uint64(0)
         for state in states:
-            held, drift = policy[state], drifts[state * stride]
+            held = policy[state]
+            if drifts is not None:
+                drift = drifts[state]
             out[state] = best = rewards[held] + gamma * expected[state - np.uint64(begin)]
             ceilings[held] = -np.inf
             for row in range(np.uint64(first[state]), np.uint64(first[state + ONE])):
@@ -96,7 +99,7 @@ def improve(
         for place in range(count):
             row, owner = listed[place], owners[place]
             q, best, held = rewards[row] + gamma * expected[place], out[owner], policy[owner]
-            ceilings[row] = q - drifts[owner * stride]
+            ceilings[row] = q - (drift if drifts is None else drifts[owner])
             wins = (q > best) | ((q == best) & (row < held))
             out[owner], policy[owner] = max(q, best), held + wins * (row - held)
         for state in states:
