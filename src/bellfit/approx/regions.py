@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellfit.approx.scores import Scores
 from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.logs.schema import Schema
 
@@ -24,6 +25,7 @@ class Regions:
     threshold: Floats
     is_category: Bools
     left: Ints  # 0 at a leaf
+    scores: Scores | None = None  # further columns, after the state's
 
     def __post_init__(self) -> None:
         if ((self.left != 0) & (self.left <= np.arange(len(self.left)))).any():
@@ -34,6 +36,7 @@ class Regions:
 
     def locate(self, states: Floats) -> tuple[Ints, Bools]:
         """Return each row's leaf, and that every row has one."""
+        states = states if self.scores is None else self.scores(states)
         leaf = np.zeros(len(states), np.int64)
         pending = [(0, np.arange(len(states)))]
         while pending:

@@ -1,11 +1,12 @@
 """Which actions the log took where."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from bellfit.approx.regions import Regions, grow_regions
 from bellfit.approx.sample import Sample
+from bellfit.approx.scores import find_scores
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats
 
@@ -28,7 +29,7 @@ class Support:
     @classmethod
     def of(cls, sample: Sample, index: StateIndex | None = None) -> "Support":
         """Count by state where an index is given, and otherwise by region."""
-        places = index or grow_regions(sample.schema, sample.states[sample.state], sample.action, sample.count)
+        places = index or _regions(sample)
         counts = sample.totals(places.locate(sample.states)[0], len(places), sample.count)
         if index is None:
             counts[counts < np.minimum(_ENOUGH_ROWS, _LEAST_SHARE * counts.sum(axis=1, keepdims=True))] = 0
@@ -49,6 +50,15 @@ class Support:
         """Return whether the log holds states like these."""
         in_range = np.where(np.isnan(states), self.has_empty, (states >= self.low) & (states <= self.high))
         return np.asarray(in_range.all(axis=1) & self.places.locate(states)[1])
+
+
+def _regions(sample: Sample) -> Regions:
+    regions = grow_regions(sample.schema, sample.states[sample.state], sample.action, sample.count)
+    place = regions.locate(sample.states)[0]
+    if (scores := find_scores(sample, sample.totals(place, len(regions), sample.count)[place] > 0)) is None:
+        return regions
+    states = scores(sample.states)[sample.state]
+    return replace(grow_regions(scores.named(sample.schema), states, sample.action, sample.count), scores=scores)
 
 
 def eligible_actions(counts: Floats, allowed: Bools | None, least_rows: float = 1) -> Bools:

@@ -5,20 +5,24 @@ and a polynomial corrects for the distance between.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import PolynomialMap, monomials
 from bellfit.approx.linear import pseudo_inverse
+from bellfit.approx.logistic import logistic_slopes
 from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.diagnostics.surface import Surface
 from bellfit.logs.log import Log
 
 _MOST_TERMS = 130
 _ROWS_A_TERM = 8
 _FIT_ROWS = 4000
 _TEST_ROWS = 1500
+_END_ROWS, _LEAST_ENDS = 10_000, 8
+_CLEARLY_FEWER = 0.8
 _MOST_ERROR = 0.5  # of the spread of a column's change under one action; pure noise gives 1.4
 _LEAST_MATCHED_ENDS = 0.2  # the share of terminations that must be predicted
 
@@ -39,13 +43,14 @@ class Moves:
     """The moves of some of a log's rows. `moving` are the number columns that matter."""
 
     def __init__(self, log: Log, rows: Ints, embedding: Embedding, moving: Ints) -> None:
-        from scipy.spatial import KDTree
-
         self._log, self.embedding, self._moving = log, embedding, moving
         self._rows = [rows[log.action[rows] == action] for action in range(len(log.actions))]
-        self._trees = [KDTree(embedding(log.states[log.point[own]]), balanced_tree=False) for own in self._rows]
+        self._trees = [self._tree(own) for own in self._rows]
         self._low, self._high = log.states.min(axis=0), log.states.max(axis=0)
         self._trends = [self._fit(_some(own[~log.terminated[own]], _FIT_ROWS)) for own in self._rows]
+        self._surface = Surface.of(log.states[log.point[_some(rows, _FIT_ROWS)]][:, moving])
+        self._quadratic = PolynomialMap(embedding, monomials(len(embedding.column), 2))
+        self._end_rule: Floats | None = None
 
     def _fit(self, rows: Ints) -> tuple[PolynomialMap, Floats]:
         """Fit the change of the number columns, and the reward where it is smooth."""
@@ -59,28 +64,75 @@ class Moves:
             slopes[:, -1] = 0
         return terms, slopes
 
-    def step(self, states: Floats, action: Ints) -> Step:
-        log, points = self._log, self.embedding(states)
-        row, distance = np.zeros(len(states), np.int64), np.full(len(states), np.inf)
-        change, bonus = np.zeros((len(states), len(self._moving))), np.zeros(len(states))
+    def _tree(self, rows: Ints) -> Any:
+        from scipy.spatial import KDTree
+
+        return KDTree(self.embedding(self._log.states[self._log.point[rows]]), balanced_tree=False)
+
+    def _trend(self, states: Floats, action: Ints) -> Floats:
+        """Return the polynomial's change of each moving column, and last its reward."""
+        found, states = np.empty((len(states), len(self._moving) + 1)), np.clip(states, self._low, self._high)
         for taken in np.unique(action):
-            own, (terms, slopes) = np.flatnonzero(action == taken), self._trends[taken]
+            terms, slopes = self._trends[taken]
+            found[action == taken] = terms(states[action == taken]) @ slopes
+        return found
+
+    def _arrival(self, states: Floats, trend: Floats) -> Floats:
+        """Return quadratic features of where the polynomial alone leads."""
+        following = states.copy()
+        following[:, self._moving] = self._surface.pulled(states[:, self._moving] + trend[:, :-1])[0]
+        return self._quadratic(following)
+
+    def learn_ends(self, tests: Ints) -> None:
+        """Tell ends by where a move leads, if that beats the nearest row on these other rows.
+
+        Ends are rare, so the nearest row seldom shows one in time, and a replay would go on for too long.
+        """
+        log, rows = self._log, np.concatenate(self._rows)
+        if min(np.bincount(log.terminated[own], minlength=2).min() for own in (rows, tests)) < _LEAST_ENDS:
+            return
+
+        def drawn(rows: Ints, most: int) -> tuple[Floats, Ints, Bools, Floats]:
+            kinds = rows[~log.terminated[rows]], rows[log.terminated[rows]]
+            parts = [_some(kind, most) for kind in kinds]
+            weights = np.repeat([len(kind) / len(part) for kind, part in zip(kinds, parts, strict=True)], list(map(len, parts)))
+            rows = np.concatenate(parts)
+            return log.states[log.point[rows]], log.action[rows], log.terminated[rows], weights
+
+        states, action, ended, weights = drawn(rows, _END_ROWS)
+        rule = logistic_slopes(self._arrival(states, self._trend(states, action)), ended, weights, ridge=0.01, steps=20)
+        states, action, ended, weights = drawn(tests, _END_ROWS)
+        by_rule = self._arrival(states, self._trend(states, action)) @ rule > 0
+        if weights @ (by_rule != ended) < _CLEARLY_FEWER * (weights @ (self.step(states, action).ended != ended)):
+            self._end_rule = rule
+            kinds = {(taken, end): own[log.terminated[own] == end] for taken, own in enumerate(self._rows) for end in (0, 1)}
+            self._kinds = {kind: (own, self._tree(own)) for kind, own in kinds.items() if len(own)}
+
+    def step(self, states: Floats, action: Ints) -> Step:
+        log, points, here = self._log, self.embedding(states), self._trend(states, action)
+        row, distance = np.zeros(len(states), np.int64), np.full(len(states), np.inf)
+        for taken in np.unique(action):
             if len(self._rows[taken]):
+                own = action == taken
                 distance[own], nearest = self._trees[taken].query(points[own], eps=0.3)
-                rows = row[own] = self._rows[taken][nearest]
-                logged = log.states[log.point[rows]]
-                here, there = np.split(
-                    terms(np.vstack([np.clip(states[own], self._low, self._high), logged])) @ slopes, 2
-                )
-                # A row that terminated shows no next state, so there the polynomial stands alone.
-                missed = (log.states[log.next_point[rows]] - logged)[:, self._moving] - there[:, :-1]
-                change[own] = here[:, :-1] + np.where(log.terminated[rows, None], 0, missed)
-                bonus[own] = here[:, -1] - there[:, -1]
-        ended, reward = log.terminated[row], log.reward[row] + bonus
+                row[own] = self._rows[taken][nearest]
+        if self._end_rule is not None:
+            ends = self._arrival(states, here) @ self._end_rule > 0
+            wrong = ends != log.terminated[row]
+            for (taken, end), (rows, tree) in self._kinds.items() if wrong.any() else ():
+                if (own := wrong & (action == taken) & (ends == end)).any():
+                    row[own] = rows[tree.query(points[own], eps=0.3)[1]]
+        ended, logged = log.terminated[row], log.states[log.point[row]]
+        there = self._trend(logged, action)
+        # A row that terminated shows no next state, so there the polynomial stands alone.
+        missed = (log.states[log.next_point[row]] - logged)[:, self._moving] - there[:, :-1]
+        moved, pull = self._surface.pulled(states[:, self._moving] + here[:, :-1] + np.where(ended[:, None], 0, missed))
         like = np.where(ended, log.point[row], log.next_point[row])
         following = log.states[like]
-        following[:, self._moving] = states[:, self._moving] + change
-        return Step(following, reward, ended, like, distance)
+        following[:, self._moving] = moved
+        # An equation may hold only for the logged behaviour. A policy that breaks it has left the log.
+        distance = np.maximum(distance, np.where(ended, 0, pull))
+        return Step(following, log.reward[row] + here[:, -1] - there[:, -1], ended, like, distance)
 
     def tested(self, rows: Ints) -> tuple[Floats, float] | None:
         """Predict other rows. Return None if a move, a reward or an end is random.

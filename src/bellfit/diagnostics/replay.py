@@ -69,15 +69,18 @@ class Replay:
             or np.isnan(log.states[:, relevant]).any()
         ):
             return None
-        first = Moves(log, np.flatnonzero(side == 0), embedding, moving)
-        if (tested := first.tested(np.flatnonzero(side == 1))) is None:
+        even, odd = np.flatnonzero(side == 0), np.flatnonzero(side == 1)
+        if not len(even) or (tested := (first := Moves(log, even, embedding, moving)).tested(odd)) is None:
             return None
+        second = Moves(log, odd, embedding, moving)
+        first.learn_ends(odd)
+        second.learn_ends(even)
         distances, roughness = tested
         low, high = np.nan_to_num(np.fmin.reduce(log.states)), np.nan_to_num(np.fmax.reduce(log.states))
         reach = _REACH * float(np.quantile(distances, 0.995)) + 1e-9
         return cls(
             log,
-            (first, Moves(log, np.flatnonzero(side == 1), embedding, moving)),
+            (first, second),
             reach,
             (2 * low - high, 2 * high - low),
             regions,

@@ -32,6 +32,7 @@ _FEW_STRAYS = 0.005  # of the policy's time
 _MISFIT = 3.0  # standard errors
 _ENOUGH_WEIGHTED_ROWS = 30
 _REPLAY_STEPS = 80_000
+_ROUGHNESS = 6
 _TRUST_IN_FIT = 0.2  # A replay may be off by this share of its distance from the fitted value.
 
 
@@ -177,7 +178,7 @@ class Valuer:
         )
         gaps = replace(local.gaps, chance=replayed.left, assumed=replayed.assumed, share=0.0)
         assert self.replay is not None
-        drift = self.replay.roughness * float(np.ptp(np.quantile(fitted.v, [0.02, 0.98]))) / 3
+        drift = self.replay.roughness * float(np.ptp(np.quantile(fitted.v, [0.02, 0.98]))) / _ROUGHNESS
         bias = max(_TRUST_IN_FIT * distance, drift) + replayed.unfinished * local.bias
         return replace(
             local, method="replay", reading=fitted, bias=bias, gaps=gaps, stable=True, left_log=replayed.left
@@ -232,6 +233,7 @@ class Valuer:
         apart = abs(direct.estimate - fitted.estimate)
         noise = np.sqrt(np.sum((direct.influence - fitted.influence) ** 2) + fitted.hidden_variance)
         mismatch = apart if apart > 3 * noise + 1e-6 * abs(direct.estimate) and len(direct.influence) >= 20 else 0.0
+        direct = replace(direct, influence=direct.influence + beyond * fitted.influence)  # The fit stands for the rest.
         if mismatch or not beyond or (beyond < 0.5 and direct.variance < 1.5 * (fitted.variance + bias**2)):
             gaps = gaps if beyond else Gaps()
             valuation = Valuation("logged returns", direct, beyond * max(bias, mismatch), gaps, support)

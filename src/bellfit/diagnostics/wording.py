@@ -26,9 +26,8 @@ def percent(share: float) -> str:
 
 def cell(schema: Schema, column: int, value: float) -> str:
     """Write an encoded value as the user did."""
-    states = np.zeros((1, len(schema.columns)))
-    states[0, column] = value
-    decoded = schema.decode(states)[0, column]
+    steps = schema.steps if column == schema.clock else None
+    decoded = Schema((schema.columns[column],), (), 0 if steps else None, steps).decode(np.array([[value]], float)).item()
     if decoded is None:
         return "empty"
     if isinstance(decoded, float):
@@ -42,6 +41,7 @@ def place(schema: Schema, places: StateIndex | Regions, index: int) -> str:
         state = places.states[index]
         conditions = [f"`{one.name}` is {cell(schema, j, state[j])}" for j, one in enumerate(schema.columns)]
     else:
+        schema = schema if places.scores is None else places.scores.named(schema)
         tests: dict[int, list[tuple[float, bool]]] = {}
         for node, passed in places.path(index):
             tests.setdefault(int(places.column[node]), []).append((float(places.threshold[node]), passed))

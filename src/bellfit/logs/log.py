@@ -1,6 +1,6 @@
 """A checked, encoded log of decisions."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -46,6 +46,7 @@ class Log:
     group: Ints  # episodes of one group stay together in splits and intervals; numbered from 0 without gaps
     fingerprints: Ints  # uint64 hash of its label and content, the same in every release, format and row order
 
+    cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
     time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
 
     @property
@@ -103,4 +104,5 @@ class Log:
             starts=renumbered[self.starts[keep]],
             group=np.unique(self.group[keep], return_inverse=True)[1],
             fingerprints=self.fingerprints[keep],
+            cut_off=renumbered[self.cut_off[points[self.cut_off]]],
         )

@@ -19,7 +19,6 @@ from bellfit.logs.log import ENDED, Log
 from bellfit.logs.pieces import Piece, Pieces, Rows
 from bellfit.logs.roles import Roles
 from bellfit.logs.schema import Label, Schema
-from bellfit.logs.time_limit import with_clock
 from bellfit.logs.transitions import Settings, log_of
 
 _FAN = 64  # A job deals its rows into at most so many hands, or the jobs would grow with the square of the parts.
@@ -68,13 +67,12 @@ class Parts:
     def fingerprints(self) -> Ints:
         return np.concatenate([part.fingerprints for part in self.parts])
 
-    def with_clock(self) -> "Parts":
-        """Count the steps in every part, if the pilot shows a time limit."""
-        if (limit := self.pilot.time_limit) is None:
-            return self
-        logs = self.workers.keep(partial(with_clock, limit=limit), self.logs)
-        parts = [replace(part, log=log) for part, log in zip(self.parts, logs, strict=True)]
-        return replace(self, parts=parts, extremes=with_clock(self.extremes, limit))
+    def changed(self, change: Callable[[Log], Log]) -> "Parts":
+        """Apply to every part a change that keeps its episodes."""
+        logs = self.workers.keep(change, self.logs)
+        sizes = (measures[0] for measures in self.workers.map(_measures, logs))
+        parts = [replace(part, log=log, transitions=size) for part, log, size in zip(self.parts, logs, sizes, strict=True)]
+        return replace(self, parts=parts)
 
     def select(self, keep: Sequence[Bools]) -> "Parts":
         """Return the episodes that each part's mask keeps."""
@@ -220,7 +218,7 @@ def _extremes(log: Log) -> Log:
             if rows.any():
                 yield from log.episode[rows][[log.reward[rows].argmin(), log.reward[rows].argmax()]]
 
-    bare = replace(log, allowed=None, propensity=None, extras=pl.DataFrame(), group=np.arange(log.episodes))
+    bare = replace(log, allowed=None, propensity=None, extras=pl.DataFrame(), cut_off=log.cut_off[:0], group=np.arange(log.episodes))
     return bare.select(np.isin(np.arange(log.episodes), list(episodes())))
 
 

@@ -88,6 +88,7 @@ def log_of(
     next_point = np.arange(1, table.rows + 1)
     next_point[is_terminated] = ENDED
     next_point[parents] = table.rows + np.arange(len(parents))
+    cut_off = np.flatnonzero(~is_transition & (taken != EMPTY) & ~np.isnan(rewards))
     next_point, rewards = next_point[is_transition], rewards[is_transition]
     points = states.at_points(order, parents)
     log = Log(
@@ -108,6 +109,7 @@ def log_of(
         starts=order.starts,
         group=read_groups(order, roles),
         fingerprints=prints,
+        cut_off=cut_off,
     )
     if like is None:
         refuse_tiny(table, roles.reward, rewards)

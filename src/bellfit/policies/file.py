@@ -17,6 +17,7 @@ _PARTS = {
     "policy": "bellfit.policies.policy:Policy",
     "support": "bellfit.approx.support:Support",
     "regions": "bellfit.approx.regions:Regions",
+    "scores": "bellfit.approx.scores:Scores",
     "blend": "bellfit.approx.blend:BlendFunction",
     "embedding": "bellfit.approx.embedding:Embedding",
     "state index": "bellfit.approx.table:StateIndex",

@@ -10,9 +10,11 @@ from bellfit.approx.sums import SUMS, merged
 from bellfit.base.arrays import Floats
 from bellfit.base.progress import Progress
 from bellfit.batch.attainable import attainable
+from bellfit.batch.censoring import evened
 from bellfit.batch.refit import refit
 from bellfit.logs.log import Log
 from bellfit.logs.parts import Parts
+from bellfit.logs.time_limit import with_clock
 from bellfit.policies.policy import Policy
 from bellfit.workflows.candidates import Fitted, Fitting
 from bellfit.workflows.holdout import chose_the_policy
@@ -33,6 +35,17 @@ def without_choosers(parts: Parts, policy: Policy) -> Parts:
         return parts
     by_part = np.split(matched, np.cumsum([part.episodes for part in parts.parts[:-1]]))
     return parts.select([~np.isin(part.group, part.group[own]) for part, own in zip(parts.parts, by_part, strict=True)])
+
+
+def evened_parts(parts: Parts) -> Parts:
+    return parts.changed(evened) if len(parts.pilot.cut_off) and parts.extremes.terminated.any() else parts
+
+
+def clocked_parts(parts: Parts) -> Parts:
+    """Count the steps in every part, if the pilot shows a time limit."""
+    if (limit := parts.pilot.time_limit) is None:
+        return parts
+    return replace(parts.changed(partial(with_clock, limit=limit)), extremes=with_clock(parts.extremes, limit))
 
 
 def _summand(episodes: int, log: Log) -> Sample:

@@ -12,6 +12,7 @@ from bellfit.base.errors import InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.attainable import discount
+from bellfit.batch.censoring import evened
 from bellfit.diagnostics.appraisal import Appraisal, appraise
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
@@ -22,7 +23,7 @@ from bellfit.logs.time_limit import centred, with_clock
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs
 from bellfit.workflows.holdout import chose_the_policy, hold_out
-from bellfit.workflows.large import hold_out_parts, on_all_rows, without_choosers
+from bellfit.workflows.large import clocked_parts, evened_parts, hold_out_parts, on_all_rows, without_choosers
 from bellfit.workflows.result import Result
 from bellfit.workflows.selection import Trial, choose_policy
 
@@ -65,9 +66,9 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
     held = hold_out(log, np.clip(_AMPLE_HELD_OUT / groups, _SMALL_SHARE, _LARGE_SHARE), split_rng)
     if groups < _LEAST_GROUPS or held[log.episode].all() or not held[log.episode].any():
         held[:] = False
-    policy, trials = choose_policy(centred(log.select(~held)), gamma, method, fit_rng, progress, workers)
+    policy, trials = choose_policy(evened(centred(log.select(~held))), gamma, method, fit_rng, progress, workers)
     policy = replace(policy, chosen_on=np.sort(log.fingerprints[~held]), held_out=np.sort(log.fingerprints[held]))
-    scored = with_clock(log.select(held), log.time_limit) if held.any() else None
+    scored = evened(with_clock(log.select(held), log.time_limit)) if held.any() else None
     if scored is not None:
         appraisal = appraise(scored, policy, gamma, score_rng, progress)
     else:
@@ -93,6 +94,7 @@ def _learn_in_parts(
         return _learn(replace(parts.pilot, notes=parts.extremes.notes), gamma, method, seed, parts.workers, progress)
     split_rng, fit_rng, _ = np.random.default_rng(seed).spawn(3)
     choosing, scoring = hold_out_parts(parts, _SMALL_SHARE, split_rng)
+    choosing = evened_parts(choosing)
     refit = partial(on_all_rows, choosing, gamma, progress)
     policy, trials = choose_policy(choosing.pilot, gamma, method, fit_rng, progress, parts.workers, refit)
     policy = replace(policy, chosen_on=np.sort(choosing.fingerprints), held_out=np.sort(scoring.fingerprints))
@@ -101,7 +103,7 @@ def _learn_in_parts(
 
 
 def _scored_in_parts(log: Log, parts: Parts, policy: Any, gamma: float, seed: int, progress: Progress) -> Result:
-    parts = parts.with_clock()
+    parts = evened_parts(clocked_parts(parts))
     appraisal = appraise(parts.pilot, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress, parts)
     beyond = 0 if appraisal.estimator == "replay" else parts.episodes - parts.pilot.episodes
     return Result(policy, False, gamma, seed, appraisal.estimator, log, parts.pilot, appraisal, more_scored=beyond)
@@ -145,7 +147,7 @@ def evaluate(
         if used[log.episode].all():
             return Result(policy, False, gamma, seed, None, log, None, Appraisal("unsupported", [_NONE_LEFT]))
         scored = log.select(~used)
-    scored = with_clock(scored, log.time_limit)
+    scored = evened(with_clock(scored, log.time_limit))
     # The same stream as in `learn`, so that scoring a saved policy on its own log repeats the numbers.
     appraisal = appraise(scored, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress)
     return Result(policy, False, gamma, seed, appraisal.estimator, log, scored, appraisal)
