@@ -33,6 +33,7 @@ class Attainable:
     steps: float  # how many steps' rewards can count
     certain: bool  # False where rewards can pile up without end, and the longest logged episode stands in for a bound
     open_ended: bool  # True at discount 1 with no horizon, where `steps` is only the longest logged episode
+    limits: tuple[float, float]  # `low` and `high`, each infinite where it is not certain
 
 
 def attainable(log: Log, gamma: float) -> Attainable:
@@ -49,4 +50,9 @@ def attainable(log: Log, gamma: float) -> Attainable:
         values.append(each * (steps - last) + end * last)
         if len(final):
             values.append(end)
-    return Attainable(float(min(values)), float(max(values)), steps, certain, log.horizon is None and gamma == 1)
+    low, high = float(min(values)), float(max(values))
+    limits = (
+        low if certain else min(low, 0) if passing.min() >= 0 else -np.inf,
+        high if certain else max(high, 0) if passing.max() <= 0 else np.inf,
+    )
+    return Attainable(low, high, steps, certain, log.horizon is None and gamma == 1, limits)

@@ -113,18 +113,13 @@ def support_of(sample: Sample, fitter: Fitter | Descending | None = None) -> Sup
     return Support.of(sample, StateIndex.of(sample) if sample.has_no_neighbours else None)
 
 
-def value_limits(bounds: Attainable) -> tuple[float, float]:
-    """Return the range that no state's value can leave."""
-    return (bounds.low, bounds.high) if bounds.certain else (-np.inf, np.inf)
-
-
 def check_attainable(value: float, bounds: Attainable) -> None:
-    low, high = min(bounds.low, 0), max(bounds.high, 0)
-    slack = _OVERSHOOT * (high - low) + 1e-9
-    if not np.isfinite(value) or (bounds.certain and not low - slack <= value <= high + slack):
+    low, high = min(bounds.limits[0], 0), max(bounds.limits[1], 0)
+    slack = _OVERSHOOT * (max(bounds.high, 0) - min(bounds.low, 0)) + 1e-9
+    if not np.isfinite(value) or not low - slack <= value <= high + slack:
         raise ConvergenceError(
             f"The fit diverged: it gives the value {value:.4g}, but the logged rewards add up to between "
-            f"{bounds.low:.4g} and {bounds.high:.4g}. This function class extrapolates; use Forest or Table."
+            f"{bounds.limits[0]:.4g} and {bounds.limits[1]:.4g}. This function class extrapolates; use Forest or Table."
         )
 
 
@@ -162,7 +157,7 @@ def _fit(
         steps=bounds.steps,
         iterations=iterations,
         tol=tol,
-        limits=value_limits(bounds),
+        limits=bounds.limits,
         progress=progress,
     )
     start_value = float(sample.starts @ outcome.v)

@@ -91,7 +91,7 @@ def appraise(
         verdict, reasons = "weak", reasons + doubts
 
     # Rewards that never vary say nothing about their range.
-    limits = (bounds.low, bounds.high) if bounds.certain and bounds.low < bounds.high else (-np.inf, np.inf)
+    limits = bounds.limits if bounds.low < bounds.high else (-np.inf, np.inf)
     logged_known = judge(behaviour, logged_errors, extremes, bounds)[0] != "unsupported"
     value = Interval() if verdict == "unsupported" else errors.interval(*limits)
     logged_value = logged_errors.interval(*limits) if logged_known else Interval()

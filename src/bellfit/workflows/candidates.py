@@ -19,7 +19,7 @@ from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import Table
 from bellfit.base.errors import ConvergenceError, InputError
 from bellfit.batch.attainable import Attainable
-from bellfit.batch.bellman import check_attainable, support_of, value_limits
+from bellfit.batch.bellman import check_attainable, support_of
 from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.lenses import TableLens
@@ -36,6 +36,7 @@ _MOST_WEIGHTS = 3000
 _MOST_PLAIN = 300
 _WIDE, _NETWORK_ROWS = 30, 1000  # From so many state columns and rows on, `auto` tries a network.
 _AUTO_STEPS = 6000
+_FINEST_LEAF = 3
 _LEAST_ROWS = 3  # for an action to count as supported, in a log that is large and noisy
 
 
@@ -89,7 +90,7 @@ def _noise_over_signal(valuer: Valuer) -> float:
 def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> list[Candidate]:
     sample, steps, least_rows = valuer.sample, valuer.bounds.steps, _least_rows(valuer.sample)
     rows_an_action, found = sample.rows / sample.actions, []
-    names = _names(valuer)
+    names = relevant_names(valuer)
     coordinates = int(valuer.relevant[Embedding.of(sample.schema, sample.states).column].sum())
     # A polynomial's fixed point can be far off where the dynamics are deterministic, so there it stops short of it.
     iterations = None if valuer.replay is None else min(_MOST_PLAIN, math.ceil(steps))
@@ -111,10 +112,24 @@ def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> l
     return found
 
 
+def _coarse_leaf(sample: Sample) -> int:
+    return max(2, round(math.sqrt(sample.rows / sample.actions) / 2))
+
+
+def fine_leaf(sample: Sample) -> int:
+    return max(1, _coarse_leaf(sample) // 4)
+
+
+def finest_forest(valuer: Valuer) -> Candidate:
+    """For values so rough that every smooth candidate gets stuck."""
+    forest = Forest(trees=24, min_leaf=_FINEST_LEAF, columns=relevant_names(valuer))
+    return Candidate("forest", "forest, finest leaves", forest, None, _least_rows(valuer.sample))
+
+
 def _forests(valuer: Valuer, least_caution: float) -> list[Candidate]:
     sample, found = valuer.sample, []
-    large = max(2, round(math.sqrt(sample.rows / sample.actions) / 2))
-    plans: list[tuple[int, tuple[str, ...] | None]] = [(large, _names(valuer)), (max(1, large // 4), _names(valuer))]
+    large = _coarse_leaf(sample)
+    plans: list[tuple[int, tuple[str, ...] | None]] = [(large, relevant_names(valuer)), (fine_leaf(sample), relevant_names(valuer))]
     if not valuer.relevant.all():  # in case a column that matters was missed
         plans.append((large, None))
     for min_leaf, columns in plans:
@@ -139,7 +154,7 @@ def _networks(valuer: Valuer, steps: int | None) -> list[Candidate]:
     return [Candidate("network", f"network, {name}", one, least_rows=least_rows) for name, one in networks.items()]
 
 
-def _names(valuer: Valuer) -> tuple[str, ...]:
+def relevant_names(valuer: Valuer) -> tuple[str, ...]:
     return tuple(name for name, matters in zip(valuer.log.state_columns, valuer.relevant, strict=True) if matters)
 
 
@@ -179,7 +194,7 @@ class Fitting:
                 tol=_TOLERANCE * (1e-4 if is_table else 1),
                 most_jumps=_MOST_JUMPS * (5 if is_table else 1),
                 most_plain=_MOST_PLAIN,
-                limits=value_limits(self._bounds),
+                limits=self._bounds.limits,
             )
             check_attainable(float(sample.starts @ outcome.v), self._bounds)
         except ConvergenceError:

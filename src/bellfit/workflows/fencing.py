@@ -16,6 +16,7 @@ from bellfit.diagnostics.valuation import Valuer
 from bellfit.diagnostics.verdict import judge
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import target_probabilities
+from bellfit.workflows.holdout import at_most
 
 _MOST_ROWS = 20_000
 _TOLERATED = 0.05  # the discounted chance of meeting a gap
@@ -27,10 +28,8 @@ def fenced(valuer: Valuer, policy: Policy, rng: np.random.Generator) -> Policy:
     log, support = valuer.log, policy.support
     if support is None or not isinstance(support.places, Regions) or log.terminated.all():
         return policy
-    judged = valuer
-    if log.transitions > _MOST_ROWS:
-        some = log.select(rng.permutation(log.episodes) < max(1, log.episodes * _MOST_ROWS / log.transitions))
-        judged = Valuer(some, valuer.gamma, rng) if some.transitions else valuer
+    some = at_most(log, _MOST_ROWS, rng)
+    judged = valuer if some is log else Valuer(some, valuer.gamma, rng)
 
     def assess(one: Policy) -> tuple[float, float]:
         """Return the chance of a gap, and the interval's lower end, or -inf where the log cannot tell."""

@@ -19,6 +19,14 @@ def hold_out(log: Log, share: float, rng: np.random.Generator) -> Bools:
     return held[log.group]
 
 
+def at_most(log: Log, rows: int, rng: np.random.Generator) -> Log:
+    """Return random episodes with about so many rows, or all of a smaller log."""
+    if log.transitions <= rows:
+        return log
+    some = log.select(rng.permutation(log.episodes) < max(1, log.episodes * rows / log.transitions))
+    return some if some.transitions else log
+
+
 def chose_the_policy(log: Log, policy: Policy) -> Bools:
     """Return the episodes of a log that took part in choosing the policy, with the rest of their groups.
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 
@@ -15,15 +16,20 @@ from bellfit.batch.attainable import attainable
 from bellfit.diagnostics.valuation import Valuer
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
-from bellfit.workflows.candidates import Candidate, Fitted, Fitting, candidates
+from bellfit.workflows.candidates import Candidate, Fitted, Fitting, candidates, finest_forest
 from bellfit.workflows.fencing import fenced
 from bellfit.workflows.holdout import hold_out
 from bellfit.workflows.rehearsal import best_in_replay, tilted
+from bellfit.workflows.screening import Screen
 from bellfit.workflows.stacking import stack
 
 _VALIDATION_SHARE = 0.25
 _LEAST_GROUPS = 8
 _TELLING_WEIGHT = 0.2
+_DAWDLING = 1.5  # times the length of a logged episode
+
+Refit = Callable[[list[Fitted], np.random.Generator], list[Fitted]]
+Shares = dict[Candidate, float]
 
 
 @dataclass(frozen=True)
@@ -44,57 +50,101 @@ def choose_policy(
     rng: np.random.Generator,
     progress: Progress,
     workers: Workers,
-    refit: Callable[[list[Fitted], np.random.Generator], list[Fitted]] | None = None,
+    refit: Refit | None = None,
 ) -> tuple[Policy, list[Trial]]:
     """`refit` carries the chosen fits to more rows than this log's."""
     progress("finding the columns that matter", 0, 1)
     valuer = Valuer(log, gamma, rng)
-    tried = candidates(valuer, method, rng)
-    bvft: dict[Candidate, float] = {}
+    policy, trials = _Choice(valuer, method, rng, progress, workers).made(refit)
+    if valuer.bounds.open_ended and not log.terminated.all():
+        # With no discount, waiting can look free. A policy that dawdles is chosen again, with a little impatience.
+        screen, logged = Screen(valuer, log, rng), log.transitions / log.episodes
+        if screen.length(policy) > _DAWDLING * logged:
+            hurried = Valuer(log, 1 - 0.5 / logged, rng)
+            other, other_trials = _Choice(hurried, method, rng, progress, workers).made(None)
+            if screen.passed([other, policy])[0]:
+                return other, other_trials
+    return policy, trials
 
-    def fit_all(log: Log, chosen: list[Candidate], stage: str) -> list[Fitted]:
+
+class _Choice:
+    def __init__(
+        self, valuer: Valuer, method: str, rng: np.random.Generator, progress: Progress, workers: Workers
+    ) -> None:
+        self._valuer, self._method, self._rng, self._progress, self._workers = valuer, method, rng, progress, workers
+        self._tried = candidates(valuer, method, rng)
+        self._diverged: set[Candidate] = set()
+        self._bvft: dict[Candidate, float] = {}
+
+    def made(self, refit: Refit | None) -> tuple[Policy, list[Trial]]:
+        valuer, rehearsing = self._valuer, len(self._tried) > 1 and self._valuer.replay is not None
+        weights = (not rehearsing and self._weights()) or dict.fromkeys(self._tried, 1.0)
+        fits = self._fitted(valuer.log, list(weights), "fitting") or self._fitted(valuer.log, self._tried, "fitting")
+        if not fits:
+            raise ConvergenceError(
+                f"Every fit of the method {self._method!r} diverged on this log. Try the method 'forest'."
+            )
+        policy, shares = self._rehearsed(fits) if rehearsing else self._blend(fits, weights, refit)
+        return policy, [
+            Trial(one.method, one.description, shares.get(one, 0.0), self._bvft.get(one), one in self._diverged)
+            for one in self._tried
+        ]
+
+    def _fitted(self, log: Log, chosen: list[Candidate], stage: str) -> list[Fitted]:
+        gamma = self._valuer.gamma
         fitting, fits = Fitting(Sample.of(log), gamma, attainable(log, gamma)), []
-        outcomes = workers.map(fitting.fit, chosen, rng.spawn(len(chosen)))
+        outcomes = self._workers.map(fitting.fit, chosen, self._rng.spawn(len(chosen)))
         for done, candidate in enumerate(chosen):
-            progress(stage, done, len(chosen))
-            if (fit := next(outcomes)) is not None:
+            self._progress(stage, done, len(chosen))
+            if (fit := next(outcomes)) is None:
+                self._diverged.add(candidate)
+            else:
+                self._diverged.discard(candidate)
                 fits.append(replace(fit, candidate=candidate))  # A worker sends back a copy.
         return fits
 
-    weights = dict.fromkeys(tried, 1.0)
-    rehearsing = len(tried) > 1 and valuer.replay is not None
-    if len(tried) > 1 and not rehearsing and log.group.max() + 1 >= _LEAST_GROUPS:
-        held = hold_out(log, _VALIDATION_SHARE, rng)
+    def _weights(self) -> Shares:
+        """Fit on most of the log, and weigh on the rest. Return nothing where the log is too small for that."""
+        log = self._valuer.log
+        if len(self._tried) < 2 or log.group.max() + 1 < _LEAST_GROUPS:
+            return {}
+        held = hold_out(log, _VALIDATION_SHARE, self._rng)
         trial_log, validation = log.select(~held), log.select(held)
-        if trial_log.transitions and validation.transitions and (trials := fit_all(trial_log, tried, "trying")):
-            shares, scores = stack(trials, validation, gamma)
-            weights = {fit.candidate: float(share) for fit, share in zip(trials, shares, strict=True)}
-            bvft = {fit.candidate: float(score) for fit, score in zip(trials, scores, strict=True)}
-    fits = fit_all(log, [candidate for candidate, weight in weights.items() if weight], "fitting") or fit_all(
-        log, tried, "fitting"
-    )
-    if not fits:
-        raise ConvergenceError(f"Every fit of the method {method!r} diverged on this log. Try the method 'forest'.")
+        if not (trial_log.transitions and validation.transitions):
+            return {}
+        if not (fits := self._fitted(trial_log, self._tried, "trying")):
+            return {}
+        screen = Screen(self._valuer, trial_log, self._rng)
+        sound = list(compress(fits, screen.passed(list(map(_alone, fits)))))
+        if len(sound) < len(fits) and all(fit.candidate.method == "forest" for fit in sound):
+            self._tried.append(finest_forest(self._valuer))
+            sound += self._fitted(trial_log, self._tried[-1:], "trying")
+            sound = list(compress(sound, screen.passed(list(map(_alone, sound)))))
+        shares, scores = stack(sound, validation, self._valuer.gamma)
+        self._bvft = {fit.candidate: float(score) for fit, score in zip(sound, scores, strict=True)}
+        return {fit.candidate: float(share) for fit, share in zip(sound, shares, strict=True) if share}
 
-    if rehearsing:
-        progress("rehearsing", 0, 1)
-        best, vouched = best_in_replay(valuer, [_blended([fit], np.ones(1)) for fit in fits], rng)
-        shares = np.eye(len(fits))[best]
-        policy = _blended(fits[best : best + 1], np.ones(1))
-        policy = tilted(valuer, policy, rng, progress) if vouched and method != "forest" else policy
-    else:
-        shares = np.array([weights.get(fit.candidate) or 1.0 for fit in fits])
+    def _rehearsed(self, fits: list[Fitted]) -> tuple[Policy, Shares]:
+        self._progress("rehearsing", 0, 1)
+        best, vouched = best_in_replay(self._valuer, list(map(_alone, fits)), self._rng)
+        policy = _alone(fits[best])
+        if vouched and self._method != "forest":
+            policy = tilted(self._valuer, policy, self._rng, self._progress)
+        return policy, {fits[best].candidate: 1.0}
+
+    def _blend(self, fits: list[Fitted], weights: Shares, refit: Refit | None) -> tuple[Policy, Shares]:
+        self._progress("checking the policy", 0, 1)
+        # A fit that was sound on part of the log need not be on all of it.
+        fits = list(compress(fits, Screen(self._valuer, self._valuer.log, self._rng).passed(list(map(_alone, fits)))))
+        shares = np.array([weights.get(fit.candidate, 1.0) for fit in fits])
         shares /= shares.sum()
-        policy = _blended(fits if refit is None else refit(fits, rng), shares)
-        progress("checking the edges", 0, 1)
-        policy = fenced(valuer, policy, rng)
-    final = {fit.candidate: float(share) for fit, share in zip(fits, shares, strict=True)}
-    return policy, [
-        Trial(
-            one.method, one.description, final.get(one, 0.0), bvft.get(one), one not in final and weights.get(one) != 0
-        )
-        for one in tried
-    ]
+        policy = _blended(fits if refit is None else refit(fits, self._rng), shares)
+        final = {fit.candidate: float(share) for fit, share in zip(fits, shares, strict=True)}
+        return fenced(self._valuer, policy, self._rng), final
+
+
+def _alone(fit: Fitted) -> Policy:
+    return _blended([fit], np.ones(1))
 
 
 def _blended(fits: list[Fitted], shares: Floats) -> Policy:
