@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from bellfit.approx.embedding import Embedding
+from bellfit.approx.embedding import Coordinates, Embedding
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
@@ -110,7 +110,7 @@ def mixture_matrix(index: Ints, weight: Floats, size: int) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class RadialMap:
-    embedding: Embedding
+    embedding: Coordinates
     centres: Floats  # (centres, coordinates)
     neighbours: int
 
@@ -121,7 +121,7 @@ class RadialMap:
 
     @classmethod
     def of(
-        cls, embedding: Embedding, states: Floats, chances: Floats, count: int, rng: np.random.Generator
+        cls, embedding: Coordinates, states: Floats, chances: Floats, count: int, rng: np.random.Generator
     ) -> "RadialMap":
         neighbours = min(_MOST_NEIGHBOURS, 2 + 3 * len(np.unique(embedding.column)))
         return cls(embedding, place_centres(embedding(states), chances, count, rng), neighbours)

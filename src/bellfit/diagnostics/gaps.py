@@ -11,6 +11,8 @@ from bellfit.diagnostics.lenses import Lens, TableLens
 
 SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
 _HOLES_A_SINGLE = 2.5  # Chance leaves about as many cells empty as it leaves with one row (Good and Turing).
+_EDGE_CELLS, _EDGE_SHARE = 12, 0.003  # how many cells count as a column's outermost
+_CROWDED = 0.08  # of the policy's time
 _EDGE_ALLOWANCE = 4.0  # times the rate at which a covered policy steps past the log's extremes by chance
 
 
@@ -82,10 +84,10 @@ def find_gaps(
     empty = ((counts == 0) | ruled_out) & (probabilities > 0)
     ranges = _Ranges(sample, np.flatnonzero(relevant & (not tabular)))
     beyond = ranges.beyond() & (probabilities > 0) & ~empty
-    if not (empty.any() or beyond.any() or unlogged.any()):
+    if not (empty.any() or beyond.any() or unlogged.any() or (ranges.columns and sample.successors.nnz)):
         return Gaps()
 
-    visits = arrivals(sample, lens.occupancy(probabilities, gamma), gamma)
+    visits = arrivals(sample, weights := lens.occupancy(probabilities, gamma), gamma)
     flow, steps = visits[:, None] * probabilities, visits.sum()
     excused = np.zeros_like(empty) if tried is None else tried & ~ruled_out
     sure = empty & ~excused & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= SURELY_AVOIDED))
@@ -99,6 +101,8 @@ def find_gaps(
     expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
     past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
     stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)
+    pressed, pressed_edge = ranges.pressed(flow, weights * sample.count)
+    stops[pressed] = 1.0
     stops += (1 - stops) * unlogged[:, None]
 
     chance = assumed = 0.0
@@ -112,7 +116,7 @@ def find_gaps(
     if (lost := (visits @ unlogged + flow[ruled_out].sum()) / steps) > 0:
         holes = (Hole(-1, None, float(lost)), *holes)
     share = ((flow * stops).sum() + strays.sum()) / steps
-    edge = ranges.most_crossed(flow * beyond) if past_edge and flow[beyond].any() else None
+    edge = pressed_edge or (ranges.most_crossed(flow * beyond) if past_edge and flow[beyond].any() else None)
     return Gaps(chance, assumed, float(share), float(strays.sum()), float((doubtful**2).sum()), holes, edge)
 
 
@@ -130,8 +134,8 @@ class _Ranges:
     """The range of each number column that matters, among the rows of each action."""
 
     def __init__(self, sample: Sample, columns: Ints) -> None:
-        self._columns = [column for column in columns if sample.schema.columns[column].categories is None]
-        self._x = sample.states[:, self._columns]
+        self.columns = [column for column in columns if sample.schema.columns[column].categories is None]
+        self._sample, self._x = sample, sample.states[:, self.columns]
         self._rows = np.bincount(sample.action, sample.count, sample.actions)
         taken = [self._x[sample.state[sample.action == action]] for action in range(sample.actions)]
         self._low = np.array([np.fmin.reduce(x, initial=np.nan) for x in taken])
@@ -142,13 +146,43 @@ class _Ranges:
         sides = zip(self._low, self._high, strict=True)
         return np.column_stack([((self._x < low) | (self._x > high)).any(axis=1) for low, high in sides])
 
+    def pressed(self, flow: Floats, time: Floats) -> tuple[Bools, Edge | None]:
+        """Return the outermost states of the columns at whose end the policy crowds, with nothing to pull it back.
+
+        The chain has only logged states to go to, so it piles up there where the policy itself would go on. `flow` is
+        the policy's time in each (state, action), and `time` in each cell.
+        """
+        sample, states, edge = self._sample, np.zeros(len(self._x), bool), None
+        count = max(_EDGE_CELLS, round(_EDGE_SHARE * len(sample.count)))
+        going_on = sample.successors.sum(axis=1)
+        for place, column in enumerate(self.columns if len(sample.count) >= 20 * count else ()):
+            for sign in (-1, 1):
+                x = sign * np.nan_to_num(self._x[:, place], nan=-sign * np.inf)
+                cells = np.argpartition(-x[sample.state], count)[:count]
+                here, own = x[sample.state[cells]], time[cells] * going_on[cells]
+                is_wall = np.count_nonzero(here == here.max()) > 2  # Many rows at one extreme mark a true bound.
+                outer = x >= here.min()
+                if is_wall or not own.any() or flow[outer].sum() < _CROWDED * flow.sum():
+                    continue
+                drift = (
+                    sample.successors[cells]
+                    @ np.maximum(x, np.min(x[np.isfinite(x)]))
+                    / np.maximum(going_on[cells], 1e-12)
+                    - here
+                )
+                mean = np.average(drift, weights=own)
+                if mean > -2 * np.linalg.norm(own * (drift - mean)) / own.sum():
+                    states |= outer
+                    edge = Edge(int(column), int(flow[outer].sum(axis=0).argmax()), sign * float(here.max()), sign > 0)
+        return states, edge
+
     def chance_rates(self) -> Floats:
         """One more draw is a new extreme of n with chance 2 / (n + 1), in each column."""
-        return np.asarray(2 * len(self._columns) / (self._rows + 1))
+        return np.asarray(2 * len(self.columns) / (self._rows + 1))
 
     def most_crossed(self, flow: Floats) -> Edge:
         action = int(flow.sum(axis=0).argmax())
         crossings = [flow[:, action] @ side for side in (self._x < self._low[action], self._x > self._high[action])]
         above, place = np.unravel_index(np.argmax(crossings), np.shape(crossings))
         limit = (self._high if above else self._low)[action, place]
-        return Edge(int(self._columns[place]), action, float(limit), bool(above))
+        return Edge(int(self.columns[place]), action, float(limit), bool(above))

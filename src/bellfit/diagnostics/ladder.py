@@ -13,12 +13,14 @@ from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.attainable import Attainable
 from bellfit.batch.level import Level
 from bellfit.batch.relevance import pilot
+from bellfit.diagnostics.focus import Focus
 from bellfit.diagnostics.lenses import LocalLens, View
 from bellfit.diagnostics.mixes import Mixes, OfMixes
 from bellfit.diagnostics.readings import Reading, corrected
 from bellfit.diagnostics.scope import Basis, Features, Scope
 from bellfit.diagnostics.trends import trends
 
+_LOGGED_FOCUS = 0.1
 _COARSEST = 16  # centres
 _MOST_UNKNOWNS = 1400  # centres times actions, since the solve is dense
 _SMOOTHINGS = (0.003, 0.03, 0.3, 1.0)
@@ -73,14 +75,17 @@ def climb(
     sample, at_states, gamma = level.removed(scope.sample), scope.filled_at_states, scope.gamma
     seen = sample if mixes is None else mixes.widened(sample)
     guide = pilot(seen, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
-    embedding = Embedding.of(seen.schema, seen.states).weighted(guide.stretch)
+    embedding, logged = Embedding.of(seen.schema, seen.states), sample.visits / sample.rows
     global_trends = trends(sample, guide.targets)
 
     def plainly(function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
         return function if mixes is None else OfMixes(function, mixes)
 
-    def rung(centres: int, chances: Floats, below: Rung | None) -> Rung:
-        basis = Basis(plainly(RadialMap.of(embedding, seen.states, chances, centres, rng)), global_trends, level)
+    def rung(centres: int, used: Floats, below: Rung | None) -> Rung:
+        """`used` is the policy's share of time in each state, as far as it is known. Half of the centres follow it."""
+        focus = Focus.of(embedding, guide.stretch, seen.states, used + _LOGGED_FOCUS * logged)
+        local = RadialMap.of(focus, seen.states, logged + used, centres, rng)
+        basis = Basis(plainly(local), global_trends, level)
         lens = scope.lens(basis, features := basis(sample.states))
         for smoothing in _SMOOTHINGS:
             view = lens.view(at_states, gamma, smoothing)
@@ -91,14 +96,13 @@ def climb(
         return Rung(basis, features, lens, smoothing, view, fitted)
 
     most = max(1, _MOST_UNKNOWNS // sample.actions)
-    rungs = [rung(min(_COARSEST, -(-most // 4)), sample.visits, None)]
+    rungs = [rung(min(_COARSEST, -(-most // 4)), logged, None)]
     finest = int(np.clip(0.8 * rungs[0].reading.effective_rows ** (2 / 3), min(most, 2 * _COARSEST), most))
     # The coarsest fit is the finest one's rival only if it is near enough, and was stable without much smoothing.
     between = [finest // 3] if finest > 4.5 * _COARSEST else [finest // 2] * (rungs[0].smoothing >= _SMOOTHINGS[-2])
     for centres in filter(None, (*between, finest)):  # Hundreds of actions leave one centre, which has no half.
-        # Half of the centres go where the policy goes.
         used = np.bincount(sample.state, sample.count * np.maximum(rungs[-1].view.weights, 0), len(sample.states))
-        rungs.append(rung(centres, sample.visits / sample.rows + used / (used.sum() or 1), rungs[-1]))
+        rungs.append(rung(centres, used / (used.sum() or 1), rungs[-1]))
     by_forest = scope.read(rungs[-1].view, partial(corrected, partial(level.restored, plainly(guide.function))))
     smoothing_bias, top = 0.0, rungs[-1]
     if top.smoothing >= _SMOOTHINGS[-2]:  # The bias grows in step with the smoothing, so extend its line back to 0.

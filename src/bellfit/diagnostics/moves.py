@@ -95,7 +95,9 @@ class Moves:
         def drawn(rows: Ints, most: int) -> tuple[Floats, Ints, Bools, Floats]:
             kinds = rows[~log.terminated[rows]], rows[log.terminated[rows]]
             parts = [_some(kind, most) for kind in kinds]
-            weights = np.repeat([len(kind) / len(part) for kind, part in zip(kinds, parts, strict=True)], list(map(len, parts)))
+            weights = np.repeat(
+                [len(kind) / len(part) for kind, part in zip(kinds, parts, strict=True)], list(map(len, parts))
+            )
             rows = np.concatenate(parts)
             return log.states[log.point[rows]], log.action[rows], log.terminated[rows], weights
 
@@ -105,7 +107,9 @@ class Moves:
         by_rule = self._arrival(states, self._trend(states, action)) @ rule > 0
         if weights @ (by_rule != ended) < _CLEARLY_FEWER * (weights @ (self.step(states, action).ended != ended)):
             self._end_rule = rule
-            kinds = {(taken, end): own[log.terminated[own] == end] for taken, own in enumerate(self._rows) for end in (0, 1)}
+            kinds = {
+                (taken, end): own[log.terminated[own] == end] for taken, own in enumerate(self._rows) for end in (0, 1)
+            }
             self._kinds = {kind: (own, self._tree(own)) for kind, own in kinds.items() if len(own)}
 
     def step(self, states: Floats, action: Ints) -> Step:

@@ -27,7 +27,9 @@ def percent(share: float) -> str:
 def cell(schema: Schema, column: int, value: float) -> str:
     """Write an encoded value as the user did."""
     steps = schema.steps if column == schema.clock else None
-    decoded = Schema((schema.columns[column],), (), 0 if steps else None, steps).decode(np.array([[value]], float)).item()
+    decoded = (
+        Schema((schema.columns[column],), (), 0 if steps else None, steps).decode(np.array([[value]], float)).item()
+    )
     if decoded is None:
         return "empty"
     if isinstance(decoded, float):

@@ -71,7 +71,9 @@ class Parts:
         """Apply to every part a change that keeps its episodes."""
         logs = self.workers.keep(change, self.logs)
         sizes = (measures[0] for measures in self.workers.map(_measures, logs))
-        parts = [replace(part, log=log, transitions=size) for part, log, size in zip(self.parts, logs, sizes, strict=True)]
+        parts = [
+            replace(part, log=log, transitions=size) for part, log, size in zip(self.parts, logs, sizes, strict=True)
+        ]
         return replace(self, parts=parts)
 
     def select(self, keep: Sequence[Bools]) -> "Parts":
@@ -218,7 +220,14 @@ def _extremes(log: Log) -> Log:
             if rows.any():
                 yield from log.episode[rows][[log.reward[rows].argmin(), log.reward[rows].argmax()]]
 
-    bare = replace(log, allowed=None, propensity=None, extras=pl.DataFrame(), cut_off=log.cut_off[:0], group=np.arange(log.episodes))
+    bare = replace(
+        log,
+        allowed=None,
+        propensity=None,
+        extras=pl.DataFrame(),
+        cut_off=log.cut_off[:0],
+        group=np.arange(log.episodes),
+    )
     return bare.select(np.isin(np.arange(log.episodes), list(episodes())))
 
 
