@@ -164,9 +164,11 @@ def as_flags(cells: pl.Series) -> pl.Series:
 def as_booleans(text: pl.Series, words: tuple[tuple[str, str], ...] = TRUTH_WORDS) -> pl.Series | None:
     """Return booleans if the text holds only the words of one pair. But for true and false, both must occur."""
     for part in (text.head(GLANCE), text):
-        found = {fold(word) for word in part.drop_nulls().unique().head(GLANCE)} - set(MISSING_WORDS)
-        if not any(found <= set(pair) for pair in words):
-            return None
+        found = set()
+        for word in map(fold, part.drop_nulls().unique().head(GLANCE)):
+            found |= {word} - set(MISSING_WORDS)
+            if not any(found <= set(pair) for pair in words):
+                return None
     return as_flags(text) if len(found) == 2 or found & {"true", "false"} else None
 
 

@@ -132,6 +132,10 @@ def _read_delimited(text: bytes, path: Path, header: Sequence[str]) -> Contents:
         written = next(reader, [])
         if not written:
             raise InputError(f"{path} is empty. Export the table again.")
+        below = top[skipped + reader.line_num :][:3]
+        are_numbered = len(below) > 1 and all(line.startswith(f'"{n}"{separator}') for n, line in enumerate(below, 1))
+        if are_numbered and len(next(csv.reader(below, delimiter=separator))) == len(written) + 1:
+            written = ["", *written]  # R's write.table gives the row names no header cell.
         schema = dict.fromkeys(column_names(written, str(path)), pl.String)
         above = skipped + reader.line_num
         if rows := _count_regular_rows(text, body.tell(), separator, len(written)):

@@ -1,5 +1,7 @@
 """The `bellfit` command."""
 
+import atexit
+import gc
 import importlib
 import io
 import os
@@ -28,6 +30,9 @@ for name in COMMANDS:
 
 def run() -> None:
     """Run a command. Bad input and a failing machine exit with 2 and a message, and no traceback."""
+    # Imports make many objects and little garbage. Searching them again and again would take a third of a short run.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The terminal may lack a label's letters.
     try:

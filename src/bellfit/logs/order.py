@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from bellfit.base import cells
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.tables import InputTable, shown
+from bellfit.logs.periods import as_counts
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,6 +100,9 @@ def read_steps(table: InputTable, column: str) -> tuple[list[NDArray[Any]], bool
 
     def parser(values: pl.Series) -> tuple[list[NDArray[Any]], bool]:
         cells.refuse_any(values.is_null(), "where a step is needed. Fill it in, or remove the row if it is no data.")
+        values, are_periods = as_counts(values)
+        if are_periods:
+            return [values.to_numpy()], False
         times = cells.readings_as_times(values)
         is_number = not times or 2 * times[0].count() < len(values)
         readings = [cells.narrowed(cells.numbers_in(values, table.decimal_mark))] if is_number else times

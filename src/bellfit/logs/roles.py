@@ -105,6 +105,8 @@ def assign_roles(
     twins = ((table.find(name), twin) for name, twin in table.prefixed(NEXT).items() if twin not in (chosen or ()))
     following = {column: twin for column, twin in twins if column and twin not in found.values()}
     barred = {*flags, *following.values(), *table.prefixed(TARGET).values(), *table.prefixed(NEXT + TARGET).values()}
+    if chosen is None and (targets := [column for column in table.prefixed(TARGET).values() if column in rest]):
+        notes.append(f"{listed(targets)} is not state, since {TARGET} names a policy. To use it, list it in --state.")
     for role in ("action", "reward", *_OPTIONAL):
         alike = [column for column in rest if cells.fold(column) in (role, *_LIKE_A_ROLE.get(role, ()))]
         alike = [column for column in alike if role not in ("terminated", "truncated") or is_flag(table, column)]

@@ -15,7 +15,7 @@ from bellfit.base.plain import plain
 from bellfit.base.tables import InputTable, Source, read_table, shown
 from bellfit.logs.labels import EMPTY, factorize, match_labels, widened
 from bellfit.logs.labels import Label as Label
-from bellfit.logs.order import arrange, seconds
+from bellfit.logs.order import arrange, read_steps, seconds
 
 Kind = Literal["number", "integer", "boolean", "time", "constant"]
 
@@ -95,7 +95,7 @@ class Schema:
             order = arrange(table, factorize(table.labels(episode))[1], *step)
             return order.in_file_order(order.position)
         column = table.require(clock.name, "With a horizon, the step is part of the state. Add it.")
-        values = table.numbers(column)
+        values = table.numbers(column) if self.steps is None else read_steps(table, column)[0][0]
         if self.steps is None:
             table.refuse_any((values < 0) | (values % 1 != 0), column, "which is no count from 0. Correct it.")
             return values

@@ -102,7 +102,10 @@ def why_not_state(read: Cells, order: Order, is_alone: bool) -> str | None:
         return None  # Who records a column's next value means it as state.
     if _is_index(read.columns[0], values, order, is_alone):
         return "is a row index"
-    return "is an identifier" if _is_identifier(read, values, order, is_alone) else None
+    if _is_identifier(read, values, order, is_alone):
+        return "is an identifier"
+    is_varied = values.dtype == pl.String and values.count() >= _ENOUGH and 2 * values.n_unique() > values.count()
+    return "is free text" if is_varied and not is_alone and "state" not in _words(read.columns[0]) else None
 
 
 def refuse_backward_time(read: Cells, order: Order) -> None:
