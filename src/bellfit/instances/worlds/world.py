@@ -77,7 +77,8 @@ class World(ABC):
         steps = _LONGEST if self.gamma == 1 else math.ceil(math.log(_NEGLIGIBLE) / math.log(self.gamma))
         returns = np.zeros(episodes)
         for step, played in enumerate(self._play(policy, episodes, self.horizon or steps, rng)):
-            returns[played["episode"]] += self.gamma**step * played["reward"]
+            is_cut = self.horizon is None and self.gamma < 1 and step == steps - 1  # Its reward stands for the rest.
+            returns[played["episode"]] += self.gamma**step * played["reward"] / (1 - self.gamma * is_cut)
         return returns
 
     def _play(self, policy: Chances, episodes: int, steps: int, rng: np.random.Generator) -> Iterator[Columns]:
