@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import problems
-from problems import CONTROL, PROBLEMS, SETTINGS, UNTUNED, WELL_COVERED, world_of
+from problems import CONTROL, LATER, PROBLEMS, SETTINGS, WELL_COVERED, world_of
 from tables import print_table
 
 import bellfit
@@ -110,7 +110,7 @@ def report(runs):
     def of(job, by):
         chosen = runs.filter(job=job)
         groups = chosen.partition_by(by, as_dict=True) if len(chosen) else {}
-        return [(key + " *" * (key in UNTUNED), rows) for (key,), rows in groups.items()]
+        return [(key + " *" * (key in LATER), rows) for (key,), rows in groups.items()]
 
     def ratio(rows):
         rows = rows.filter(pl.col("setting").is_in(WELL_COVERED))

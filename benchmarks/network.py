@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
@@ -76,13 +77,15 @@ def steps(folder):
 
 def returns(folder):
     log, path = random_log(folder)
-    print_header("CartPole, 50,000 random rows; 2 x 64, batch 32, 10,000 steps", "mean return (each seed)")
-    network = bellfit.Network(batch=32, steps=10_000, conservative=1)
-    policies = [bellfit.fqi(log, network, seed=seed).policy for seed in range(SEEDS)]
+    print_header("CartPole, 50,000 random rows; 2 x 64, batch 32, rate 0.001, 10,000 steps", "mean return (each seed)")
+    network = bellfit.Network(batch=32, steps=10_000, conservative=1, rate=1e-3)
+    policies = [bellfit.fqi(log, network, seed=seed).policy for seed in range(2 * SEEDS)]
     print_row("bellfit, `Network(conservative=1)`", listed([mean_return(policy) for policy in policies]))
     shape = {"hidden": [64, 64], "batch": 32, "steps": 10_000}
-    found = peer(job="offline", arrays=path, method="cql", seeds=SEEDS, rate=1e-3, interval=100, **shape)
+    found = peer(job="offline", arrays=path, method="cql", seeds=2 * SEEDS, rate=1e-3, interval=100, **shape)
     print_row("d3rlpy, discrete CQL", listed(found[1]))
+    policies = [bellfit.learn(log, method="network", seed=seed).policy for seed in range(SEEDS)]
+    print_row("bellfit, `learn --method network`", listed([mean_return(policy) for policy in policies]))
 
 
 def online(folder):
@@ -137,6 +140,7 @@ def acting(folder):
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", bellfit.AccuracyWarning)  # The first calls only compile.
     parts = {part.__name__: part for part in (steps, returns, online, wide, acting)}
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or parts:

@@ -20,8 +20,8 @@ TUNED = {
     "CartPole": control.CartPole,
     "Acrobot": control.Acrobot,
 }
-UNTUNED = {"Queue": operations.Queue, "Fishery": operations.Fishery, "Boiler": operations.Boiler}
-PROBLEMS = TUNED | UNTUNED
+LATER = {"Queue": operations.Queue, "Fishery": operations.Fishery, "Boiler": operations.Boiler}
+PROBLEMS = TUNED | LATER
 CONTROL = ("CartPole", "Acrobot")
 
 

@@ -164,7 +164,7 @@ def traffic(scratch):
 
 
 def coverage(scratch, runs=20):
-    """Parts are a fiftieth of the log, as with 10 million rows. The pilot is far smaller, and so coarser."""
+    """Parts are a fiftieth of the log, as with 5 million rows. The pilot is far smaller, and so coarser."""
     pieces.PART_ROWS = 5000
     print_header("world", "estimator", "value held", "logged value held", "improvement held", "median width", "truth")
     for world in (Stock(), Machine(), Dosing(), Offers(), Pricing(), Adverts(), WORLD):

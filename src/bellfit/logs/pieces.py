@@ -18,7 +18,7 @@ from bellfit.base.formats import Contents, as_utf8, read_file, read_text, readin
 from bellfit.base.frames import UNNAMED, frame_of
 from bellfit.base.tables import InputTable, Source, listed, read_table, table_of
 
-PART_ROWS = 200_000  # Structure is chosen on one part, so this trades the time of that against its detail.
+PART_ROWS = 100_000  # Structure is chosen on one part, so this trades the time of that against its detail.
 PART_CELLS = 8_000_000
 LEAST_PARTS = 5  # A table of no more parts than this is read whole.
 

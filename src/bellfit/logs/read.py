@@ -44,7 +44,7 @@ def read_log(
 ) -> Log:
     """Read a table with one row a decision: CSV, Parquet, xlsx, JSON Lines, or a Polars or pandas frame.
 
-    A folder or a glob of files is one table. Above about a million rows, reading waits until the log is used, and
+    A folder or a glob of files is one table. Above 500,000 rows, reading waits until the log is used, and
     `learn` and `evaluate` then take it part by part. A Minari dataset's folder is read by `read_minari`.
 
     Each role is in the column of its own name, unless its keyword names another. The state is every other column but

@@ -1,4 +1,4 @@
-"""More noisy problems. No setting of the estimators was tuned on these, so they show how the settings carry over."""
+"""More noisy problems. They were written after the estimators' main settings, to show how those carry over."""
 
 import numpy as np
 
