@@ -86,7 +86,7 @@ def test_trees_that_point_nowhere_are_refused_though_the_checksum_holds(saved, n
         bellfit.load_policy(saved.with_name("spoiled"))
 
 
-@pytest.mark.parametrize("name", ["table", "forest", "polynomial", "fourier", "radial", "blend", "network"])
+@pytest.mark.parametrize("name", ["table", "forest", "polynomial", "fourier", "radial", "blend", "network", "scores"])
 def test_files_of_format_1_still_act_the_same(name):
     states = pl.read_csv(FIXTURES / "states.csv")
     assert bellfit.load_policy(FIXTURES / f"{name}.bellfit").act(states) == states[name].to_list()

@@ -12,6 +12,7 @@ from bellfit.diagnostics.lenses import Lens, TableLens
 SURELY_AVOIDED = 200  # rows that the policy would have spent on an action, where the log spent none
 _HOLES_A_SINGLE = 2.5  # Chance leaves about as many cells empty as it leaves with one row (Good and Turing).
 _EDGE_CELLS, _EDGE_SHARE = 12, 0.003  # how many cells count as a column's outermost
+_TINY = 1e-100  # stands for no time at all in a ratio
 _CROWDED = 0.08  # of the policy's time
 _EDGE_ALLOWANCE = 4.0  # times the rate at which a covered policy steps past the log's extremes by chance
 
@@ -93,13 +94,13 @@ def find_gaps(
     sure = empty & ~excused & (ruled_out | (probabilities * counts.sum(axis=1, keepdims=True) >= SURELY_AVOIDED))
     singles = flow[(counts > 0) & (counts <= (1 if tabular else 2))].sum()
     by_chance = np.where(
-        excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), 1e-300))
+        excused, 1.0, min(1.0, _HOLES_A_SINGLE * singles / max(flow[empty & ~sure & ~excused].sum(), _TINY))
     )
     # Any log stops in a few states that it has not seen before.
-    stopped_by_chance = 3 * _EDGE_ALLOWANCE * steps / sample.rows / max(flow[~known].sum(), 1e-300)
+    stopped_by_chance = 3 * _EDGE_ALLOWANCE * steps / sample.rows / max(flow[~known].sum(), _TINY)
     by_chance[~known] = np.maximum(by_chance[~known], np.clip(2 * stopped_by_chance - 1, 0, 1))
     expected = _EDGE_ALLOWANCE * flow.sum(axis=0) @ ranges.chance_rates()
-    past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), 1e-300))
+    past_edge = max(0.0, 1 - expected / max(flow[beyond].sum(), _TINY))
     stops = np.where(sure, 1.0, empty * (1 - by_chance) + beyond * past_edge)
     pressed, pressed_edge = ranges.pressed(flow, weights * sample.count)
     stops[pressed] = 1.0
