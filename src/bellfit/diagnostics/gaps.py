@@ -155,8 +155,10 @@ class _Ranges:
         """
         sample, states, edge = self._sample, np.zeros(len(self._x), bool), None
         count = max(_EDGE_CELLS, round(_EDGE_SHARE * len(sample.count)))
+        if not self.columns or len(sample.count) < 20 * count:
+            return states, edge
         going_on = sample.successors.sum(axis=1)
-        for place, column in enumerate(self.columns if len(sample.count) >= 20 * count else ()):
+        for place, column in enumerate(self.columns):
             for sign in (-1, 1):
                 x = sign * np.nan_to_num(self._x[:, place], nan=-sign * np.inf)
                 cells = np.argpartition(-x[sample.state], count)[:count]
@@ -165,12 +167,8 @@ class _Ranges:
                 outer = x >= here.min()
                 if is_wall or not own.any() or flow[outer].sum() < _CROWDED * flow.sum():
                     continue
-                drift = (
-                    sample.successors[cells]
-                    @ np.maximum(x, np.min(x[np.isfinite(x)]))
-                    / np.maximum(going_on[cells], 1e-12)
-                    - here
-                )
+                known = np.maximum(x, np.min(x[np.isfinite(x)]))  # An empty cell counts as the innermost value.
+                drift = sample.successors[cells] @ known / np.maximum(going_on[cells], 1e-12) - here
                 mean = np.average(drift, weights=own)
                 if mean > -2 * np.linalg.norm(own * (drift - mean)) / own.sum():
                     states |= outer

@@ -43,9 +43,8 @@ class Errors:
         squares, sizes = fitted.tally.squares, fitted.tally.sizes
         # Count one more row, as surprising as any in the log: a rare outcome may have missed the weighted rows.
         surprise = max(fitted.tally.largest_residual, float(np.ptp(log.reward)) / 2)
-        if not np.ptp(log.reward) and surprise <= 1e-6 * abs(
-            fitted.estimate
-        ):  # Nothing varies, but an end may be rare.
+        # Where nothing varies, an end may still be rare.
+        if not np.ptp(log.reward) and surprise <= 1e-6 * abs(fitted.estimate):
             surprise = abs(fitted.estimate) or 1.0
         typical_weight = squares.sum() / (sizes.sum() or 1)
         unseen = (typical_weight * surprise) ** 2 + gaps.stray_squares * max(surprise, float(np.ptp(fitted.v))) ** 2 / 4

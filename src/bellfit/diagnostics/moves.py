@@ -51,6 +51,7 @@ class Moves:
         self._surface = Surface.of(log.states[log.point[_some(rows, _FIT_ROWS)]][:, moving])
         self._quadratic = PolynomialMap(embedding, monomials(len(embedding.column), 2))
         self._end_rule: Floats | None = None
+        self._kinds: dict[tuple[int, int], tuple[Ints, Any]] = {}  # rows and their tree, by action and by end
 
     def _fit(self, rows: Ints) -> tuple[PolynomialMap, Floats]:
         """Fit the change of the number columns, and the reward where it is smooth."""
@@ -92,18 +93,18 @@ class Moves:
         if min(np.bincount(log.terminated[own], minlength=2).min() for own in (rows, tests)) < _LEAST_ENDS:
             return
 
-        def drawn(rows: Ints, most: int) -> tuple[Floats, Ints, Bools, Floats]:
+        def drawn(rows: Ints) -> tuple[Floats, Ints, Bools, Floats]:
             kinds = rows[~log.terminated[rows]], rows[log.terminated[rows]]
-            parts = [_some(kind, most) for kind in kinds]
+            parts = [_some(kind, _END_ROWS) for kind in kinds]
             weights = np.repeat(
                 [len(kind) / len(part) for kind, part in zip(kinds, parts, strict=True)], list(map(len, parts))
             )
             rows = np.concatenate(parts)
             return log.states[log.point[rows]], log.action[rows], log.terminated[rows], weights
 
-        states, action, ended, weights = drawn(rows, _END_ROWS)
+        states, action, ended, weights = drawn(rows)
         rule = logistic_slopes(self._arrival(states, self._trend(states, action)), ended, weights, ridge=0.01, steps=20)
-        states, action, ended, weights = drawn(tests, _END_ROWS)
+        states, action, ended, weights = drawn(tests)
         by_rule = self._arrival(states, self._trend(states, action)) @ rule > 0
         if weights @ (by_rule != ended) < _CLEARLY_FEWER * (weights @ (self.step(states, action).ended != ended)):
             self._end_rule = rule
@@ -123,7 +124,7 @@ class Moves:
         if self._end_rule is not None:
             ends = self._arrival(states, here) @ self._end_rule > 0
             wrong = ends != log.terminated[row]
-            for (taken, end), (rows, tree) in self._kinds.items() if wrong.any() else ():
+            for (taken, end), (rows, tree) in self._kinds.items():
                 if (own := wrong & (action == taken) & (ends == end)).any():
                     row[own] = rows[tree.query(points[own], eps=0.3)[1]]
         ended, logged = log.terminated[row], log.states[log.point[row]]

@@ -19,10 +19,12 @@ _COINCIDENCE = 1e-4
 
 def find_time_limit(log: Log) -> int | None:
     """Return the length at which every episode that gets there terminates, unless chance or the state explains it."""
+    if log.horizon is not None or not log.terminated.any():
+        return None
     last = int(log.step.max())
     at_limit = log.step == last
     count = np.count_nonzero(at_limit)
-    if log.horizon is not None or not last or count < _LEAST_EPISODES or not log.terminated[at_limit].all():
+    if not last or count < _LEAST_EPISODES or not log.terminated[at_limit].all():
         return None
     if count < _LEAST_SHARE * np.count_nonzero(~log.terminated[log.step == last - 1]):
         return None  # The others were truncated there, so it is the record that has a limit.

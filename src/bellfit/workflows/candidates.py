@@ -128,11 +128,8 @@ def finest_forest(valuer: Valuer) -> Candidate:
 
 def _forests(valuer: Valuer, least_caution: float) -> list[Candidate]:
     sample, found = valuer.sample, []
-    large = _coarse_leaf(sample)
-    plans: list[tuple[int, tuple[str, ...] | None]] = [
-        (large, relevant_names(valuer)),
-        (fine_leaf(sample), relevant_names(valuer)),
-    ]
+    large, names = _coarse_leaf(sample), relevant_names(valuer)
+    plans: list[tuple[int, tuple[str, ...] | None]] = [(large, names), (fine_leaf(sample), names)]
     if not valuer.relevant.all():  # in case a column that matters was missed
         plans.append((large, None))
     for min_leaf, columns in plans:

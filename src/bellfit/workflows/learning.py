@@ -68,7 +68,7 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
         held[:] = False
     policy, trials = choose_policy(evened(centred(log.select(~held))), gamma, method, fit_rng, progress, workers)
     policy = replace(policy, chosen_on=np.sort(log.fingerprints[~held]), held_out=np.sort(log.fingerprints[held]))
-    scored = evened(with_clock(log.select(held), log.time_limit)) if held.any() else None
+    scored = _for_scoring(log.select(held)) if held.any() else None
     if scored is not None:
         appraisal = appraise(scored, policy, gamma, score_rng, progress)
     else:
@@ -79,6 +79,10 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
         )
         appraisal = Appraisal("unsupported", [reason])
     return Result(policy, True, gamma, seed, _leading(trials), log, scored, appraisal, trials)
+
+
+def _for_scoring(log: Log) -> Log:
+    return evened(with_clock(log, log.time_limit))
 
 
 def _leading(trials: list[Trial]) -> str:
@@ -147,7 +151,7 @@ def evaluate(
         if used[log.episode].all():
             return Result(policy, False, gamma, seed, None, log, None, Appraisal("unsupported", [_NONE_LEFT]))
         scored = log.select(~used)
-    scored = evened(with_clock(scored, log.time_limit))
+    scored = _for_scoring(scored)
     # The same stream as in `learn`, so that scoring a saved policy on its own log repeats the numbers.
     appraisal = appraise(scored, policy, gamma, np.random.default_rng(seed).spawn(3)[2], progress)
     return Result(policy, False, gamma, seed, appraisal.estimator, log, scored, appraisal)
