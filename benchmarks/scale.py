@@ -23,7 +23,7 @@ from bellfit.batch.lstd import moments
 from bellfit.instances.worlds.business import Adverts, Dosing, Offers, Pricing, Stock
 from bellfit.instances.worlds.machine import Machine
 from bellfit.instances.worlds.wide import Furnace
-from bellfit.logs import pieces
+from bellfit.tables import chunks
 
 WORLD = Furnace(sensors=10)
 FILE_ROWS = 500_000
@@ -165,7 +165,7 @@ def traffic(scratch):
 
 def coverage(scratch, runs=20):
     """Parts are a fiftieth of the log, as with 5 million rows. The pilot is far smaller, and so coarser."""
-    pieces.PART_ROWS = 5000
+    chunks.PART_ROWS = 5000
     print_header("world", "estimator", "value held", "logged value held", "improvement held", "median width", "truth")
     for world in (Stock(), Machine(), Dosing(), Offers(), Pricing(), Adverts(), WORLD):
         target, rng = world.following(world.proposal), np.random.default_rng(0)

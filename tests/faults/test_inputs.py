@@ -12,7 +12,7 @@ import xlsxwriter
 
 from bellfit import read_log, read_model
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.tables import read_table
+from bellfit.tables.table import read_table
 
 LABELS = ["<script>alert(1)</script>", "[/red]:smile:\x1b[2J", r"$\bad{$", "=SUM(A1)", "_low", "{{ 7 * 7 }}"]
 

@@ -8,10 +8,10 @@ import polars as pl
 import pytest
 
 from bellfit.base.errors import BellfitError
-from bellfit.base.tables import table_bytes
 from bellfit.logs.log import ENDED
 from bellfit.logs.read import read_log
 from bellfit.logs.schema import Schema
+from bellfit.tables.table import table_bytes
 
 ROUNDS = 100
 COLUMNS = {

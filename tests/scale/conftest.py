@@ -1,9 +1,9 @@
 import pytest
 
-from bellfit.logs import pieces
+from bellfit.tables import chunks
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
     """Make a log of a few thousand rows large."""
-    monkeypatch.setattr(pieces, "PART_ROWS", 1000)
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)

@@ -8,9 +8,10 @@ import pytest
 import bellfit
 from bellfit.base.cluster import Workers
 from bellfit.instances.worlds.business import Offers, Pricing
-from bellfit.logs import parts, pieces
+from bellfit.logs import parts
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
+from bellfit.tables import chunks
 
 
 def drawn(world, episodes=900):
@@ -44,7 +45,7 @@ def both(monkeypatch):
     def read(source, table, **options):
         whole = bellfit.read_log(table, **options)
         with monkeypatch.context() as patch:
-            patch.setattr(pieces, "PART_ROWS", 1000)
+            patch.setattr(chunks, "PART_ROWS", 1000)
             assert_same(bellfit.read_log(source, **options), whole)
 
     return read
@@ -90,12 +91,12 @@ def test_a_clock_groups_and_next_columns_are_read_in_parts(both):
 
 
 def test_a_text_file_is_cut_between_rows_and_errors_name_the_line(tmp_path, both, monkeypatch):
-    monkeypatch.setattr(pieces, "_BLOCK", 60_000)
+    monkeypatch.setattr(chunks, "_BLOCK", 60_000)
     table = drawn(Offers()).with_columns(segment=pl.col("segment") + "\nplan")
     (path := tmp_path / "log.csv").write_text("An export\n" + table.write_csv())
     both(path, table)
-    monkeypatch.setattr(pieces, "PART_ROWS", 1000)
-    monkeypatch.setattr(pieces, "_TOP", 2000)
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)
+    monkeypatch.setattr(chunks, "_TOP", 2000)
     lines = drawn(Offers()).write_csv().splitlines()
     for broken, complaint in ((lines[5000] + ",1", "the header has"), (lines[5000].replace("false", "?"), "neither")):
         path.write_text("\n".join([*lines[:5000], broken, *lines[5001:]]))
@@ -132,7 +133,7 @@ def test_faults_of_a_large_log_name_their_place(tmp_path, small_parts):
 def test_the_plain_algorithms_read_a_large_log_whole(monkeypatch):
     table = drawn(Pricing())
     expected = bellfit.fqi(bellfit.read_log(table, horizon=8), bellfit.Linear()).start_value
-    monkeypatch.setattr(pieces, "PART_ROWS", 1000)
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)
     for counted_first in (False, True):
         log = bellfit.read_log(table, horizon=8)
         assert not counted_first or log.episodes == 900

@@ -15,8 +15,8 @@ from bellfit.diagnostics.valuation import Valuer
 from bellfit.instances.worlds.business import Adverts, Dosing, Offers, Stock
 from bellfit.instances.worlds.machine import Machine
 from bellfit.instances.worlds.tabular import Garnet
-from bellfit.logs import pieces
 from bellfit.policies.targets import target_probabilities
+from bellfit.tables import chunks
 
 
 def drawn(world, episodes, seed=0):
@@ -34,7 +34,7 @@ def test_a_table_in_parts_gives_the_intervals_of_the_whole_log(monkeypatch):
     table = drawn(world, 300).with_columns(allowed_large=(pl.col("action") == "large") | (pl.col("episode") != 7))
     policy = world.as_function(world.following(world.habit, 0.3))
     whole = bellfit.evaluate(table, policy, gamma=0.9)
-    monkeypatch.setattr(pieces, "PART_ROWS", 1000)
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)
     in_parts = bellfit.evaluate(table, policy, gamma=0.9)
     assert in_parts.scored.episodes < in_parts.scored_episodes == 300
     assert in_parts.value.estimate == pytest.approx(whole.value.estimate, rel=1e-9)

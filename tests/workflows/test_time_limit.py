@@ -6,7 +6,7 @@ import pytest
 from tiny_logs import always, log_of
 
 import bellfit
-from bellfit.logs import pieces
+from bellfit.tables import chunks
 
 
 def capped(episodes, length, failing=0.0, shift=0.0, noisy_state=True):
@@ -47,7 +47,7 @@ def test_a_constant_in_the_rewards_does_not_widen_the_interval():
 
 
 def test_a_log_in_parts_is_scored_up_to_the_limit_too(monkeypatch):
-    monkeypatch.setattr(pieces, "PART_ROWS", 1000)
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)
     result = bellfit.learn(capped(2000, 5), gamma=0.9)
     assert result.more_scored
     assert result.value.estimate == pytest.approx(4.0951, abs=0.15)

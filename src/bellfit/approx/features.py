@@ -52,7 +52,7 @@ class Polynomial:
     columns: Sequence[str] | None = field(default=None, kw_only=True)  # the state columns to use, if not all
 
     def __post_init__(self) -> None:
-        check_count("degree", self.degree, least=0, most=30)
+        check_count("degree", self.degree, minimum=0, maximum=30)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> PolynomialMap:
         used = np.bincount(sample.columns_named(self.columns), minlength=len(sample.schema.columns))
@@ -79,7 +79,7 @@ class Fourier:
     order: int = 3
 
     def __post_init__(self) -> None:
-        check_count("order", self.order, least=0, most=1000)
+        check_count("order", self.order, minimum=0, maximum=1000)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> FourierMap:
         embedding = Embedding.of(sample.schema, sample.states)
@@ -109,5 +109,5 @@ class UserMap:
             state = self.schema.decode(states[np.argwhere(~np.isfinite(features))[:1, 0]]).row(0, named=True)
             raise InputError(f"The features of the state {state} are not finite. Return numbers for empty cells too.")
         features = features.reshape(len(states), -1)
-        check_count("The number of features", features.shape[1], most=MOST_FEATURES)
+        check_count("The number of features", features.shape[1], maximum=MOST_FEATURES)
         return features

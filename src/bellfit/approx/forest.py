@@ -113,9 +113,9 @@ class Forest:
     columns: Sequence[str] | None = None
 
     def __post_init__(self) -> None:
-        check_count("trees", self.trees, most=10_000)
+        check_count("trees", self.trees, maximum=10_000)
         check_count("min_leaf", self.min_leaf)
-        check_number("caution", self.caution, least=0)
+        check_number("caution", self.caution, minimum=0)
 
     def bind(self, sample: Sample, rng: np.random.Generator) -> "ForestFitter":
         return ForestFitter(self, sample, rng)

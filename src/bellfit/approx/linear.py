@@ -46,8 +46,8 @@ class Linear:
     caution: float = field(default=0.0, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_number("ridge", self.ridge, least=0)
-        check_number("caution", self.caution, least=0)
+        check_number("ridge", self.ridge, minimum=0)
+        check_number("caution", self.caution, minimum=0)
         if isinstance(self.features, type) or not (callable(self.features) or hasattr(self.features, "place")):
             raise InputError(
                 f"features is {self.features!r}. Give Polynomial(), Fourier(), Radial(), or a function of a frame."

@@ -86,13 +86,13 @@ class Network:
         if not isinstance(self.hidden, Sequence) or isinstance(self.hidden, str) or len(self.hidden) > 100:
             raise InputError(f"hidden is {self.hidden!r:.80}. Give the widths of up to 100 layers, such as (64, 64).")
         for width in self.hidden:
-            check_count("A width in hidden", width, most=16_384)
+            check_count("A width in hidden", width, maximum=16_384)
         if self.steps is not None:
-            check_count("steps", self.steps, most=10**9)
-        check_count("batch", self.batch, most=65_536)
-        check_number("rate", self.rate, least=1e-9, most=1)
-        check_number("conservative", self.conservative, least=0)
-        check_number("decay", self.decay, least=0)
+            check_count("steps", self.steps, maximum=10**9)
+        check_count("batch", self.batch, maximum=65_536)
+        check_number("rate", self.rate, minimum=1e-9, maximum=1)
+        check_number("conservative", self.conservative, minimum=0)
+        check_number("decay", self.decay, minimum=0)
         if self.gradient not in ("semi", "residual"):
             raise InputError(f'gradient is {self.gradient!r}. Give "semi" or "residual".')
 

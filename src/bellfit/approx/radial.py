@@ -143,8 +143,8 @@ class Radial:
     relevance: Floats | None = field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        check_count("centres", self.centres, most=10_000)
-        check_number("smoothing", self.smoothing, least=0, most=1)
+        check_count("centres", self.centres, maximum=10_000)
+        check_number("smoothing", self.smoothing, minimum=0, maximum=1)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> RadialMap:
         embedding = Embedding.of(sample.schema, sample.states)

@@ -71,7 +71,7 @@ class Table:
     caution: float = 0.0
 
     def __post_init__(self) -> None:
-        check_number("caution", self.caution, least=0)
+        check_number("caution", self.caution, minimum=0)
 
     def bind(self, sample: Sample, rng: np.random.Generator) -> "TableFitter":
         return TableFitter(sample, self.caution)

@@ -44,7 +44,7 @@ class AdversaryValue:
 
 def adversary_value(source: Source, pulls: int) -> AdversaryValue:
     """Return the best expected total of `pulls` pulls: exactly where that is quick, and otherwise as a range."""
-    check_count("pulls", pulls, most=MAX_PULLS)
+    check_count("pulls", pulls, maximum=MAX_PULLS)
     if source.noiseless or _cost(source, pulls) <= QUICK_STATES:
         value = exact_value(source, pulls)
         return AdversaryValue(value, value)
@@ -64,7 +64,7 @@ def adversary_value(source: Source, pulls: int) -> AdversaryValue:
 
 def exact_value(source: Source, pulls: int) -> float:
     """Return V by dynamic programming. For `Arms` it is the adversary that knows the means but not their order."""
-    check_count("pulls", pulls, most=MAX_PULLS)
+    check_count("pulls", pulls, maximum=MAX_PULLS)
     if isinstance(source, Reservoir) and source.noiseless:
         if len(source.means) * pulls > 30 * _WORK:
             raise LimitError(f"{len(source.means):,} means are too many for {pulls:,} pulls. Round the means.")
@@ -95,9 +95,9 @@ def stopping_value(reservoir: Reservoir | BetaReservoir, pulls: int, *, trial: i
 
     With `trial`, an arm that has had so many pulls is left or kept for good, which costs pulls * trial^2, not pulls^3.
     """
-    check_count("pulls", pulls, most=MAX_PULLS)
+    check_count("pulls", pulls, maximum=MAX_PULLS)
     trial = pulls if trial is None else trial
-    check_count("trial", trial, most=pulls)
+    check_count("trial", trial, maximum=pulls)
     if reservoir.noiseless:
         raise InputError("The stopping form is for arms that pay 0 or 1. Use exact_value for noiseless arms.")
     if trial**2 * (3 * pulls - 2 * trial) > 100 * _WORK:

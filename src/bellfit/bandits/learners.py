@@ -61,8 +61,8 @@ class BanditLearner:
     ) -> None:
         if name not in LEARNERS:
             raise InputError(f'There is no learner "{name}". Choose from {", ".join(LEARNERS)}.')
-        check_count("pulls", pulls, most=MAX_PULLS)
-        check_number("tail", tail, least=0.01, most=100)
+        check_count("pulls", pulls, maximum=MAX_PULLS)
+        check_number("tail", tail, minimum=0.01, maximum=100)
         for setting, count in (("arms", arms), ("available", available)):
             if count is not None:
                 check_count(setting, count)

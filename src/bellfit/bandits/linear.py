@@ -39,8 +39,8 @@ def phased_elimination(
     points, truth = np.asarray(features, dtype=float), np.asarray(means, dtype=float)
     if points.ndim != 2 or not points.size or truth.shape != points.shape[:1] or not np.isfinite(truth).all():
         raise InputError("Give features of shape (arms, d), and one finite mean an arm.")
-    check_count("pulls", pulls, most=10**15)
-    check_number("noise", noise, least=0)
+    check_count("pulls", pulls, maximum=10**15)
+    check_number("noise", noise, minimum=0)
     rng, counts, alive = np.random.default_rng(seed), np.zeros(len(truth), int), np.arange(len(truth))
     length = 4 * points.shape[1] + 16
     while len(alive) > 1 and points[alive].any():
@@ -63,7 +63,7 @@ def amplifying_arms(dimension: int, epsilon: float) -> tuple[Floats, Floats]:
 
     Equal mass on the e_i is a G-optimal design, and its fit misses the last arm by eps sqrt(d).
     """
-    check_count("dimension", dimension, most=5000)
-    check_number("epsilon", epsilon, least=0)
+    check_count("dimension", dimension, maximum=5000)
+    check_number("epsilon", epsilon, minimum=0)
     diagonal = np.full(dimension, dimension**-0.5)
     return np.vstack([np.eye(dimension), diagonal]), np.append(np.full(dimension, epsilon), 0.0)

@@ -18,7 +18,7 @@ def read_source(text: str, *, finite: bool = False, noiseless: bool = False) -> 
     weights: Any = None
     try:
         if os.path.isfile(text):  # noqa: PTH113  Path.is_file raises on a long list of means.
-            from bellfit.base.tables import read_table
+            from bellfit.tables.table import read_table
 
             table = read_table(text, header=["mean"])
             means = table.numbers(column := table.require("mean"))

@@ -66,8 +66,8 @@ def compare_learners(
     progress: Progress = silent,
 ) -> Comparison:
     """Run each learner on fresh draws of arms, and measure it against the best arm and against the adversary."""
-    check_count("pulls", pulls, most=MAX_PULLS)
-    check_count("runs", runs, least=2, most=MAX_RUNS)
+    check_count("pulls", pulls, maximum=MAX_PULLS)
+    check_count("runs", runs, minimum=2, maximum=MAX_RUNS)
     if pulls * runs > MAX_TOTAL_PULLS:
         raise LimitError(f"{runs:,} runs of {pulls:,} pulls are over {MAX_TOTAL_PULLS:,} pulls. Ask for fewer runs.")
     if isinstance(learners, str) or not learners:
@@ -134,7 +134,7 @@ def moss_bound(source: Source, pulls: int, arms: int) -> tuple[float, float]:
     The first, the sum over t of m_t - m_K with m_t the expected best of t means, is what further draws could add.
     The second, 39 sqrt(K T) + K, is the cost of finding the best of the K.
     """
-    check_count("pulls", pulls, most=MAX_PULLS)
-    check_count("arms", arms, most=min(pulls, source.size or pulls))
+    check_count("pulls", pulls, maximum=MAX_PULLS)
+    check_count("arms", arms, maximum=min(pulls, source.size or pulls))
     best = source.expected_best(pulls)
     return float((best - best[arms - 1]).sum()), 39 * math.sqrt(arms * pulls) + arms

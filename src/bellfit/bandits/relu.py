@@ -12,8 +12,8 @@ class ReluBandit:
     """An action a with |a| <= 1 pays max(0, theta . a - 1 + cap), without noise. theta is a random unit vector."""
 
     def __init__(self, dimension: int, cap: float = 0.5, *, seed: int = 0) -> None:
-        check_count("dimension", dimension, least=2, most=100_000)
-        check_number("cap", cap, least=1e-9, most=1)
+        check_count("dimension", dimension, minimum=2, maximum=100_000)
+        check_number("cap", cap, minimum=1e-9, maximum=1)
         direction = np.random.default_rng(seed).standard_normal(dimension)
         self.theta: Floats = direction / np.linalg.norm(direction)
         self.cap = cap

@@ -13,7 +13,7 @@ MAX_PULLS = 100_000
 
 def twin_reservoirs(pulls: int) -> tuple[Reservoir, Reservoir]:
     """Return the plain reservoir and the rich one."""
-    check_count("pulls", pulls, least=3, most=MAX_PULLS)
+    check_count("pulls", pulls, minimum=3, maximum=MAX_PULLS)
     rare = 2 / pulls
     rich = Reservoir([0, 0.5, 1], [(1 - rare) / 2, (1 - rare) / 2, rare], noiseless=True)
     return Reservoir([0, 0.5], noiseless=True), rich
@@ -21,7 +21,7 @@ def twin_reservoirs(pulls: int) -> tuple[Reservoir, Reservoir]:
 
 def least_average_regret(pulls: int, prior: float = 0.5) -> float:
     """Return the least relaxed regret of any learner, averaged with weight `prior` on the rich reservoir."""
-    check_number("prior", prior, least=0, most=1)
+    check_number("prior", prior, minimum=0, maximum=1)
     plain, rich = (exact_value(reservoir, pulls) for reservoir in twin_reservoirs(pulls))
     return prior * rich + (1 - prior) * plain - _bayes_value(pulls, prior)
 

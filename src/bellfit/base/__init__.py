@@ -1,1 +1,1 @@
-"""What every other package stands on: errors, array types, kernels, tables and files."""
+"""What every other package stands on: errors, array types, kernels, files and workers."""

@@ -15,7 +15,7 @@ def discount(log: Log, gamma: float | None) -> float:
     """Return the discount to use: 0.99 by default, and 1 with a horizon."""
     if gamma is None:
         return DEFAULT_GAMMA if log.horizon is None else 1.0
-    check_number("gamma", gamma, least=0, most=1)
+    check_number("gamma", gamma, minimum=0, maximum=1)
     if gamma == 1 and log.horizon is None and not log.terminated.any():
         raise InputError(
             "gamma is 1, but no episode in the log terminates, so the sum of rewards has no end. "

@@ -135,7 +135,7 @@ def _fit(
     progress: Progress,
 ) -> Fit:
     gamma = discount(log, gamma)
-    check_count("seed", seed, least=0)
+    check_count("seed", seed, minimum=0)
     if iterations is not None:
         check_count("iterations", iterations)
     if isinstance(function_class, type) or not isinstance(function_class, FunctionClass):
@@ -145,7 +145,7 @@ def _fit(
     if tol is None:
         exact = fitter.linear and not isinstance(fitter, Adaptive) and iterations is None
         tol = _TOLERANCE if exact else _ROUGH_TOLERANCE
-    check_number("tol", tol, least=0)
+    check_number("tol", tol, minimum=0)
     if iterations is None and not fitter.linear and not isinstance(fitter, Descending) and log.horizon:
         iterations = log.horizon
     support = support_of(sample, fitter)

@@ -71,7 +71,7 @@ class _Span:
     """q = phi . theta, with phi (states, actions, d)."""
 
     def __init__(self, rows: _Residuals, features: Any, theta: Any, seed: int) -> None:
-        check_count("seed", seed, least=0)
+        check_count("seed", seed, minimum=0)
         self._rows, sample = rows, rows.sample
         self._map = features.feature_map(sample, np.random.default_rng(seed)) if isinstance(features, Linear) else None
         if self._map is None:
@@ -166,8 +166,8 @@ def descend(
     `through_target` is the slides' one line of difference: with it this is BRM, and without it DQN's semi-gradient,
     which treats the target as a constant and can diverge.
     """
-    check_count("steps", steps, least=0, most=10**8)
-    check_number("rate", rate, least=0)
+    check_count("steps", steps, minimum=0, maximum=10**8)
+    check_number("rate", rate, minimum=0)
     rows = _Residuals(log, gamma, double_sample=False)
     span = _Span(rows, features, theta, seed)
     theta = span.start

@@ -45,7 +45,7 @@ def closure(models: Sequence[FiniteMDP], rounds: int | None = 1) -> Finite:
     most H rounds where episodes last H steps, and in general never ends under discounting.
     """
     if rounds is not None:
-        check_count("rounds", rounds, least=0)
+        check_count("rounds", rounds, minimum=0)
     optimal = optimal_values(models)
     unit = _SAME * (np.abs(optimal.tables).max() or 1)
     found: dict[bytes, Floats] = {}

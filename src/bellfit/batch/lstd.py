@@ -136,7 +136,7 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
 
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
-        check_count("seed", seed, least=0)
+        check_count("seed", seed, minimum=0)
         self.log, self.gamma, self.sample = log, discount(log, gamma), Sample.of(log)
         self.linear = features if isinstance(features, Linear) else Linear(features)
         self.feature_map = self.linear.feature_map(self.sample, np.random.default_rng(seed))

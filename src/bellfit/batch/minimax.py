@@ -75,7 +75,7 @@ def minimax(
     log: Log, functions: Finite, helpers: FunctionClass | None = None, *, gamma: float | None = None, seed: int = 0
 ) -> Choice:
     """Choose among `functions`. `helpers` is any class that holds their backups, and by default the class itself."""
-    check_count("seed", seed, least=0)
+    check_count("seed", seed, minimum=0)
     if helpers is not None and (isinstance(helpers, type) or not isinstance(helpers, FunctionClass)):
         raise InputError("helpers must be a function class, such as Finite(...), Table() or Linear().")
     sample = Sample.of(log)

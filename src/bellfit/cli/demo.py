@@ -19,7 +19,7 @@ def command(
 ) -> None:
     """Learn when to replace a machine from a simulated log, and check the answer."""
     from bellfit.base.files import write_whole
-    from bellfit.base.tables import table_bytes
+    from bellfit.tables.table import table_bytes
     from bellfit.workflows.demo import run_demo
 
     with progress_bar() as progress:

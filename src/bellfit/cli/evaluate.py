@@ -64,9 +64,9 @@ def command(
 
 def read_for_policy(read: LogReader, policy: "Policy | None", column: str | None, prefix: str | None) -> "Log":
     """Read the log with the target's columns out of the state, and with a saved policy's codes read as codes."""
-    from bellfit.base.tables import listed, shown
-    from bellfit.logs.pieces import first_rows, open_table
     from bellfit.logs.read import is_minari
+    from bellfit.tables.chunks import first_rows, open_table
+    from bellfit.tables.table import listed, shown
 
     if is_minari(read.path):
         return read([])

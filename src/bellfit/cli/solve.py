@@ -125,7 +125,7 @@ def _conditions(found: "Conditions", solution: "Solution") -> dict[str, Any]:
 def _policy_table(result: dict[str, Any], path: Path) -> bytes:
     import polars as pl
 
-    from bellfit.base.tables import table_bytes
+    from bellfit.tables.table import table_bytes
 
     steps, states = result["horizon"], result["states"]
     columns = {"step": [step for step in range(steps) for _ in states]} if steps else {}

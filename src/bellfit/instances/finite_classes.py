@@ -36,10 +36,10 @@ def doubling_chain(
 
     The slides' data have 501 ones in 1,000 rows: `doubling_chain(mean=0.501).log(10_000, seed=None)`.
     """
-    check_count("length", length, most=50)
-    check_number("mean", mean, least=0, most=1)
-    check_number("step", step, least=1e-6, most=0.5)
-    check_count("doublings", doublings, least=0)
+    check_count("length", length, maximum=50)
+    check_number("mean", mean, minimum=0, maximum=1)
+    check_number("step", step, minimum=1e-6, maximum=0.5)
+    check_count("doublings", doublings, minimum=0)
     states = np.arange(length + 1)
     mdp, mu = _ending(np.minimum(states + 1, length)[:, None], mean * (states == length - 1)[:, None], 1.0)
     powers = length - 1 - states - np.arange(length if complete else 1)[:, None]
@@ -56,12 +56,12 @@ def needle_tree(
     Each leaf pays Bernoulli(1/2), and leaf number `secret` pays Bernoulli(1/2 + edge). The class has each leaf's q*.
     In the `complete` class each stage chooses its leaf freely, which closes it under the Bellman update.
     """
-    check_count("depth", depth, most=11)
-    check_count("actions", actions, least=2)
-    check_count("the number of leaves", leaves := actions**depth, most=2048)
-    check_count("secret", secret, least=0, most=leaves - 1)
-    check_number("edge", edge, least=0, most=0.5)
-    check_number("gamma", gamma, least=0, most=1)
+    check_count("depth", depth, maximum=11)
+    check_count("actions", actions, minimum=2)
+    check_count("the number of leaves", leaves := actions**depth, maximum=2048)
+    check_count("secret", secret, minimum=0, maximum=leaves - 1)
+    check_number("edge", edge, minimum=0, maximum=0.5)
+    check_number("gamma", gamma, minimum=0, maximum=1)
     stage = np.append(np.repeat(np.arange(depth), actions ** np.arange(depth)), depth)
     end = len(stage) - 1
     # In breadth-first order, pair number n leads to node n + 1.
@@ -84,7 +84,7 @@ def fork(chance: float = 0.5) -> OfflineProblem:
 
     State 0 goes to state 1 with probability `chance`, and otherwise to state 2. They pay 1 and 0, and end.
     """
-    check_number("chance", chance, least=0, most=1)
+    check_number("chance", chance, minimum=0, maximum=1)
     moves = np.array([[0, chance, 1 - chance, 0], *np.eye(4)[[3, 3, 3]]])[:, None]
     mdp = FiniteMDP(moves, np.array([[0.0], [1], [0], [0]]), 1.0, start=0, terminal=[3])
     return OfflineProblem(mdp, np.array([[0.5], [0.25], [0.25], [0]]), np.eye(4)[:, :3])
@@ -104,10 +104,10 @@ def hidden_share(
     the `hidden` middle states, by default the first ones. That is worse in family 0 and better in family 1, but the
     two give the same data until a middle state shows twice. `coverage` is the data's share at UNSEEN, normally none.
     """
-    check_count("family", family, least=0, most=1)
-    check_count("middle", middle, least=4, most=2**22)
-    check_number("gamma", gamma, least=1e-3, most=1 - 1e-6)
-    check_number("coverage", coverage, least=0, most=1)
+    check_count("family", family, minimum=0, maximum=1)
+    check_count("middle", middle, minimum=4, maximum=2**22)
+    check_number("gamma", gamma, minimum=1e-3, maximum=1 - 1e-6)
+    check_number("coverage", coverage, minimum=0, maximum=1)
     share, to_good, to_unseen = FAMILIES[family]
     is_hidden = np.isin(np.arange(middle), np.arange(share * middle) if hidden is None else hidden)
     if middle % 4 or is_hidden.sum() != share * middle:

@@ -31,10 +31,10 @@ class ConstantGap(Instance):
     horizon: int
 
     def __init__(self, vectors: Vectors, horizon: int, secret: int, *, rho: float = 1 / 6) -> None:
-        check_count("horizon", horizon, most=1_000_000)
-        check_count("the number of vectors", vectors.count, least=2, most=2**16)
-        check_count("secret", secret, least=0, most=vectors.count - 1)
-        check_number("rho", rho, least=0.01, most=0.25)
+        check_count("horizon", horizon, maximum=1_000_000)
+        check_count("the number of vectors", vectors.count, minimum=2, maximum=2**16)
+        check_count("secret", secret, minimum=0, maximum=vectors.count - 1)
+        check_number("rho", rho, minimum=0.01, maximum=0.25)
         if vectors.coherence > rho:
             raise InputError(f"The vectors have products up to {vectors.coherence:g}, above rho. Try DualBCH(128).")
         self.vectors, self.horizon, self.secret, self.rho, self.actions = vectors, horizon, secret, rho, vectors.count

@@ -52,7 +52,7 @@ def winning_count(bits: int) -> int:
 
 def random_corner(bits: int, rng: np.random.Generator) -> Ints:
     """Draw a secret uniformly."""
-    check_count("bits", bits, least=2, most=64)
+    check_count("bits", bits, minimum=2, maximum=64)
     while True:
         corner = rng.choice([-1, 1], bits)
         if int(np.sum(corner < 0)) in secret_distances(bits):
@@ -70,8 +70,8 @@ class Hypercube(Instance):
 
     def __init__(self, secret: Sequence[int] | Ints, rounds: int, *, quadratic: bool = True) -> None:
         bits = len(secret)
-        check_count("the length of the secret", bits, least=2, most=64)
-        check_count("rounds", rounds, most=1000)
+        check_count("the length of the secret", bits, minimum=2, maximum=64)
+        check_count("rounds", rounds, maximum=1000)
         if set(secret) != {-1, 1} or list(secret).count(-1) not in secret_distances(bits):
             raise InputError("The secret must hold only -1 and 1, and at least a quarter of each.")
         self.secret, self.rounds, self.quadratic = tuple(map(int, secret)), rounds, quadratic

@@ -18,7 +18,7 @@ def chain_problem(
     chain: Any, rewards: Any, mu: Any, features: Any, gamma: float, *, bernoulli: bool = False
 ) -> OfflineProblem:
     """Take a chain (S, S), rewards (S,), weights (S,) that are scaled to sum to 1, and features (S,) or (S, d)."""
-    check_number("gamma", gamma, least=1e-3, most=1 - 1e-6)
+    check_number("gamma", gamma, minimum=1e-3, maximum=1 - 1e-6)
     mu = np.array(mu, float) / np.sum(mu)
     mdp = FiniteMDP(np.array(chain, float)[:, None], np.array(rewards, float)[:, None], gamma, start=mu)
     return OfflineProblem(mdp, mu[:, None], np.array(features, float).reshape(len(mu), -1), bernoulli=bernoulli)
@@ -37,8 +37,8 @@ def aliased_pair(x: float, y: float, gamma: float | None = None) -> tuple[Offlin
     sqrt(1 + gamma^2 (x^2 - 1) / y^2). The discount must be at least 1 - y, which is its default.
     """
     if x != math.inf:
-        check_number("x", x, least=1, most=1e6)
-    check_number("y", y, least=1e-6, most=0.999)
+        check_number("x", x, minimum=1, maximum=1e6)
+    check_number("y", y, minimum=1e-6, maximum=0.999)
     gamma = 1 - y if gamma is None else gamma
     if gamma < 1 - y - 1e-12:
         raise InputError(f"gamma is {gamma:g}, below 1 - y. There the theorem can be false. Give at least {1 - y:g}.")
@@ -68,7 +68,7 @@ def two_states(reward: float, gamma: float = 0.9, *, coverage: float = 0.0) -> O
 
 def _two_states(reward: float, gamma: float, coverage: float, features: list[float]) -> OfflineProblem:
     check_number("reward", reward)
-    check_number("coverage", coverage, least=0, most=1)
+    check_number("coverage", coverage, minimum=0, maximum=1)
     return chain_problem([[0, 1], [0, 1]], [0, reward], [1 - coverage, coverage], features, gamma)
 
 
@@ -79,8 +79,8 @@ def singular_lstd(reward: float, gamma: float = 0.5, *, coverage: float = 0.0) -
     of -1, 0 and 1: with rewards in [0, 1] the lemma is false. `coverage` is the data's share at the unseen states.
     """
     check_number("reward", reward)
-    check_number("gamma", gamma, least=1e-3, most=1)
-    check_number("coverage", coverage, least=0, most=1)
+    check_number("gamma", gamma, minimum=1e-3, maximum=1)
+    check_number("coverage", coverage, minimum=0, maximum=1)
     leak = gamma / (2 * (1 + gamma))
     chain = [[0, 0, 0, 1, 0], [1 - leak, 0, 0, 0, leak], [0, 0, 0, 1 / 4, 3 / 4], [0, 0, 0, 1, 0], [0, 0, 0, 0, 1]]
     seen = np.array([1, 12 * (1 + gamma) / gamma**2, 8])
@@ -99,7 +99,7 @@ def unlearnable_pair(gamma: float = 0.5) -> tuple[OfflineProblem, OfflineProblem
 
     The second splits the first's state B, which pays 1 or -1, into two states with the same features.
     """
-    check_number("gamma", gamma, least=1e-3, most=1 - 1e-6)
+    check_number("gamma", gamma, minimum=1e-3, maximum=1 - 1e-6)
     paid = np.array([[[0.0, 0]], [[1, -1]]])  # by next state
     merged = FiniteMDP(np.array([[[0, 1]], [[0.5, 0.5]]]), paid, gamma)
     split = chain_problem(

@@ -79,7 +79,7 @@ class OfflineProblem:
 
         With `even`, each pair gets its exact share of the rows, and only what follows it is random.
         """
-        check_count("rows", rows, most=2**53)
+        check_count("rows", rows, maximum=2**53)
         chance = self.law.probability
         if seed is None:
             return np.round(rows * chance).astype(np.int64)
@@ -95,7 +95,7 @@ class OfflineProblem:
 
     def frame(self, rows: int, seed: Seed | None = 0) -> pl.DataFrame:
         """Draw a table of loose transitions. With no seed, each row occurs its expected number of times."""
-        check_count("rows", rows, most=MOST_ROWS)
+        check_count("rows", rows, maximum=MOST_ROWS)
         drawn = np.repeat(np.arange(len(self.law.state)), self.counts(rows, seed))
         if seed is not None:
             drawn = np.random.default_rng(seed).permutation(drawn)

@@ -15,8 +15,8 @@ def random_problem(
 
     It has `width` states and no end, or else that many states in each of its `layers`, and then a last state that ends.
     """
-    check_count("the number of states", live := width * (layers or 1), most=2048)
-    check_count("successors", successors, most=1000)
+    check_count("the number of states", live := width * (layers or 1), maximum=2048)
+    check_count("successors", successors, maximum=1000)
     states = live + (layers is not None)
     following = rng.integers(width, size=(states, 2, successors))
     if layers is not None:
@@ -32,8 +32,8 @@ def worst_rewards(
     rng: np.random.Generator, gamma: float, *, on_policy: bool, states: int = 5, dimension: int = 2
 ) -> OfflineProblem:
     """Return a random chain and features, with the rewards on which LSTD does worst against the best fit."""
-    check_count("states", states, least=2, most=2048)
-    check_count("dimension", dimension, most=states - 1)
+    check_count("states", states, minimum=2, maximum=2048)
+    check_count("dimension", dimension, maximum=states - 1)
     chain = 0.99 * rng.dirichlet(np.full(states, 0.2), states) + 0.01 / states
     features, mu = rng.normal(size=(states, dimension)), rng.dirichlet(np.full(states, 2.0))
     if on_policy:

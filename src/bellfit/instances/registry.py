@@ -22,7 +22,7 @@ from bellfit.instances.vectors import Vectors, near_orthogonal
 
 
 def _generator(seed: int) -> np.random.Generator:
-    check_count("seed", seed, least=0)
+    check_count("seed", seed, minimum=0)
     return np.random.default_rng(seed)
 
 
@@ -53,7 +53,7 @@ def hypercube(bits: int = 8, rounds: int = 2, seed: int = 0, quadratic: bool = T
 
 
 def secret_path(horizon: int = 10, seed: int = 0) -> InstanceEnv:
-    check_count("horizon", horizon, most=52)
+    check_count("horizon", horizon, maximum=52)
     return InstanceEnv(SecretPath(horizon, int(_generator(seed).integers(2**horizon))))
 
 

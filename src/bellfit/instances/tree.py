@@ -45,16 +45,16 @@ class LowerBoundTree(Instance):
         noisy: bool = True,
         block_all: bool = False,
     ) -> None:
-        check_number("rho", rho, least=0.01, most=0.25)
-        check_number("gamma", gamma, least=0, most=1)
-        check_count("secret", secret, least=0, most=vectors.count - 1)
+        check_number("rho", rho, minimum=0.01, maximum=0.25)
+        check_number("gamma", gamma, minimum=0, maximum=1)
+        check_count("secret", secret, minimum=0, maximum=vectors.count - 1)
         if vectors.coherence > rho:
             raise InputError(f"The vectors have products up to {vectors.coherence:g}, above rho. Use more dimensions.")
         self._x, self._b = (1 - rho) / (2 * rho), (1 + rho) / 2
         if gamma * self._x < 1 - 1e-12:
             raise InputError(f"With gamma below {1 / self._x:.4g} the rewards grow past 1. Raise gamma, or lower rho.")
         if horizon is not None:
-            check_count("horizon", horizon, most=150)  # Deeper rewards can underflow.
+            check_count("horizon", horizon, maximum=150)  # Deeper rewards can underflow.
         elif gamma == 1 or block_all:
             raise InputError("An endless tree needs gamma below 1, and can block only the last action.")
         self.vectors, self.horizon, self.secret, self.gamma = vectors, horizon, secret, gamma

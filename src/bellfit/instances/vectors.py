@@ -53,7 +53,7 @@ def simplex(dimension: int) -> Listed:
     """Return the dimension + 1 corners of a regular simplex. Every product is -1 / dimension."""
     from scipy.linalg import helmert
 
-    check_count("dimension", dimension, most=4096)
+    check_count("dimension", dimension, maximum=4096)
     return Listed(helmert(dimension + 1).T * np.sqrt(1 + 1 / dimension), 1 / dimension)
 
 

@@ -9,10 +9,10 @@ import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
 from bellfit.base.errors import InputError
-from bellfit.base.frames import check_width
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
 from bellfit.logs.roles import Names
+from bellfit.tables.frames import check_width
 
 OBSERVATION = "obs"
 

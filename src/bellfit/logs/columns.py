@@ -5,14 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from bellfit.base import cells
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import LimitError
-from bellfit.base.tables import InputTable, shown
 from bellfit.logs.labels import EMPTY, Label, code_labels
 from bellfit.logs.order import seconds
 from bellfit.logs.roles import Roles
 from bellfit.logs.schema import StateColumn
+from bellfit.tables import cells
+from bellfit.tables.table import InputTable, shown
 
 MAX_ACTIONS = 1_000
 MAX_CATEGORIES = 100_000

@@ -7,10 +7,10 @@ import polars as pl
 
 from bellfit.base.arrays import Bools, Ints
 from bellfit.base.errors import InputError
-from bellfit.base.tables import InputTable, shown
 from bellfit.logs.labels import factorize, refuse_spellings
 from bellfit.logs.order import Order
 from bellfit.logs.roles import Roles
+from bellfit.tables.table import InputTable, shown
 
 _COUNTER_SHARE = 0.6  # Steps that rise by 1 this often count rows. Others are times, which may be uneven.
 _MOST_NAMED_STEPS = 10_000

@@ -9,11 +9,11 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from bellfit.base import cells
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.tables import InputTable
 from bellfit.logs.labels import factorize
 from bellfit.logs.order import Order
+from bellfit.tables import cells
+from bellfit.tables.table import InputTable
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _DROPPED_BITS = 29  # Numbers are rounded to single precision, since workbooks and float32 files lose digits.

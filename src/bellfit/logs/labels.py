@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Ints
-from bellfit.base.cells import TRUTH_WORDS, fold
-from bellfit.base.tables import InputTable, shown
+from bellfit.tables.cells import TRUTH_WORDS, fold
+from bellfit.tables.table import InputTable, shown
 
 Label = str | int | float | bool
 

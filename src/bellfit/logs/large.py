@@ -10,9 +10,9 @@ from bellfit.base.progress import Progress, silent
 from bellfit.logs.fingerprints import row_fingerprints
 from bellfit.logs.log import Log
 from bellfit.logs.parts import Parts, read_parts
-from bellfit.logs.pieces import Pieces
 from bellfit.logs.roles import Roles
 from bellfit.logs.transitions import Settings, log_of
+from bellfit.tables.chunks import Chunks
 
 _FACTS = ("schema", "horizon", "has_starts", "labelled", "notes")
 
@@ -39,26 +39,26 @@ class LargeLog(Log):
         """`dataclasses.replace` passes all the fields, and gets a plain log."""
         return Log(**fields) if fields else super().__new__(cls)
 
-    def __init__(self, pieces: Pieces, settings: Settings, survey: _Survey | None = None) -> None:
-        self._pieces, self._settings, self._survey = pieces, settings, survey
+    def __init__(self, chunks: Chunks, settings: Settings, survey: _Survey | None = None) -> None:
+        self._chunks, self._settings, self._survey = chunks, settings, survey
         self._here: Parts | None = None
 
     def parts(self, workers: Workers, progress: Progress = silent) -> Parts:
         """On this machine the parts are read once, and kept for as long as the log."""
         if type(workers) is not Workers:
-            return read_parts(self._pieces, self._settings, workers, progress)
-        self._here = self._here or read_parts(self._pieces, self._settings, workers, progress)
+            return read_parts(self._chunks, self._settings, workers, progress)
+        self._here = self._here or read_parts(self._chunks, self._settings, workers, progress)
         return self._here
 
     def described(self, parts: Parts, *notes: str) -> "LargeLog":
         """Return the log as a result keeps it: with its counts and notes, and no hold on the workers."""
-        return LargeLog(self._pieces, self._settings, _Survey.of(parts, *notes))
+        return LargeLog(self._chunks, self._settings, _Survey.of(parts, *notes))
 
     @cached_property
     def whole(self) -> Log:
         if self._survey is None:
-            return log_of(self._pieces.table(), self._settings)[0]
-        log = log_of(self._pieces.table(), self._settings, (self.schema, self._survey.roles))[0]
+            return log_of(self._chunks.table(), self._settings)[0]
+        log = log_of(self._chunks.table(), self._settings, (self.schema, self._survey.roles))[0]
         return log if log.labelled else replace(log, fingerprints=row_fingerprints(log.fingerprints))
 
     def _counted(self) -> _Survey | Log:
@@ -83,7 +83,7 @@ class LargeLog(Log):
         return getattr(in_hand(self) if name in _FACTS else self.whole, name)
 
     def __repr__(self) -> str:
-        return f"LargeLog({self._pieces.name!r}, about {self._pieces.rows:,} rows)"
+        return f"LargeLog({self._chunks.name!r}, about {self._chunks.rows:,} rows)"
 
 
 def in_hand(log: Log) -> Log:

@@ -15,11 +15,11 @@ import polars as pl
 from bellfit.base.errors import BellfitError, InputError
 from bellfit.base.extras import require
 from bellfit.base.files import PathLike
-from bellfit.base.frames import check_width
 from bellfit.logs.arrays import OBSERVATION, array_columns, array_table, read_observed
 from bellfit.logs.log import Log
 from bellfit.logs.roles import Names
 from bellfit.logs.schema import Schema
+from bellfit.tables.frames import check_width
 
 _METADATA = "metadata.json"
 _OWN = "bellfit"  # the key of the metadata that Minari has no place for

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from bellfit.base import cells
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.tables import InputTable, shown
 from bellfit.logs.periods import as_counts
+from bellfit.tables import cells
+from bellfit.tables.table import InputTable, shown
 
 
 @dataclass(frozen=True, eq=False)

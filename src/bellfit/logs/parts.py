@@ -13,13 +13,13 @@ from bellfit.base.arrays import Bools, Ints
 from bellfit.base.cluster import Kept, Workers
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
-from bellfit.base.tables import InputTable, shown
 from bellfit.logs.fingerprints import hash_labels, mix, row_fingerprints
 from bellfit.logs.log import ENDED, Log
-from bellfit.logs.pieces import Piece, Pieces, Rows
 from bellfit.logs.roles import Roles
 from bellfit.logs.schema import Label, Schema
 from bellfit.logs.transitions import Settings, log_of
+from bellfit.tables.chunks import Chunk, Chunks, Rows
+from bellfit.tables.table import InputTable, shown
 
 _FAN = 64  # A job deals its rows into at most so many hands, or the jobs would grow with the square of the parts.
 _HAND = " part"
@@ -97,15 +97,15 @@ def _measures(log: Log) -> tuple[int, Ints, Ints]:
     return log.transitions, log.fingerprints, log.group
 
 
-def read_parts(pieces: Pieces, settings: Settings, workers: Workers, progress: Progress = silent) -> Parts:
+def read_parts(chunks: Chunks, settings: Settings, workers: Workers, progress: Progress = silent) -> Parts:
     """Read and check every row, where the workers are."""
     progress("bringing episodes together", 0, 1)
-    count = -(-pieces.rows // pieces.part_rows)
-    numbered = list(enumerate(pieces.pieces))
-    ends = accumulate(piece.rows for piece in pieces.pieces)  # Small files share a job.
-    batches = groupby(zip(ends, numbered, strict=True), lambda entry: (entry[0] - 1) // pieces.part_rows)
-    jobs = [tuple((end - piece.rows, number, piece) for end, (number, piece) in batch) for _, batch in batches]
-    as_table = partial(_as_table, pieces.name, pieces.origins)
+    count = -(-chunks.rows // chunks.part_rows)
+    numbered = list(enumerate(chunks.chunks))
+    ends = accumulate(chunk.rows for chunk in chunks.chunks)  # Small files share a job.
+    batches = groupby(zip(ends, numbered, strict=True), lambda entry: (entry[0] - 1) // chunks.part_rows)
+    jobs = [tuple((end - chunk.rows, number, chunk) for end, (number, chunk) in batch) for _, batch in batches]
+    as_table = partial(_as_table, chunks.name, chunks.origins)
     hands = _deal(workers, partial(_marked, as_table, settings, count), jobs, range(count))
 
     sizes = list(workers.map(_height, hands))
@@ -126,7 +126,7 @@ def read_parts(pieces: Pieces, settings: Settings, workers: Workers, progress: P
             widest, roles, notes = next(workers.map(survey, hands[:1], [widest.actions]))
         schema = widest
     if roles.group and roles.episode not in (None, roles.group):
-        _refuse_split_episodes(workers.map(partial(_episode_hashes, as_table, roles), hands), roles, pieces.name)
+        _refuse_split_episodes(workers.map(partial(_episode_hashes, as_table, roles), hands), roles, chunks.name)
 
     parts = [Part(log, *measures) for log, measures in zip(logs, measured, strict=True)]
     if not extremes[0].labelled:  # Identical rows in different parts must be told apart too.
@@ -146,11 +146,11 @@ def _as_table(name: str, origins: list[str], hand: list[Rows]) -> InputTable:
     return replace(rows, frame=rows.frame.drop(_HAND, strict=False)).table(name, origins)
 
 
-def _marked(as_table: AsTable, settings: Settings, count: int, batch: tuple[tuple[int, int, Piece], ...]) -> Rows:
-    """Read pieces, and note each row's part: by its group's or episode's label, whatever the files' order."""
+def _marked(as_table: AsTable, settings: Settings, count: int, batch: tuple[tuple[int, int, Chunk], ...]) -> Rows:
+    """Read chunks, and note each row's part: by its group's or episode's label, whatever the files' order."""
     marked = []
-    for start, number, piece in batch:
-        rows = piece.read(number)
+    for start, number, chunk in batch:
+        rows = chunk.read(number)
         table = as_table([rows])
         roles = settings.roles(table, [])
         if column := roles.group or roles.episode:

@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from bellfit.base import cells
+from bellfit.tables import cells
 
 _COUNTED = r"[^\W\d]+[-.]?#|#[^\W\de]+|[^\W\d]*#[-/]?[qwmhp]#|[qwmhp]#[-/]?#"  # with # for each number
 

@@ -7,7 +7,6 @@ import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.tables import InputTable, listed, shown
 from bellfit.logs.columns import Cells, code_cells, read_cells, refuse_huge
 from bellfit.logs.episodes import Clock
 from bellfit.logs.fingerprints import hash_numbers, mix
@@ -16,6 +15,7 @@ from bellfit.logs.order import Order
 from bellfit.logs.roles import NEXT, Roles, is_flag
 from bellfit.logs.schema import ALLOWED, Schema, StateColumn
 from bellfit.logs.traps import TIMESTAMP, is_named_as_id, refuse_backward_time, why_not_state
+from bellfit.tables.table import InputTable, listed, shown
 
 MAX_STATE_COLUMNS = 2_000
 

@@ -5,15 +5,15 @@ from numbers import Integral
 from pathlib import Path
 from typing import Literal
 
-from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
-from bellfit.base.formats import reading
-from bellfit.base.tables import Source
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
-from bellfit.logs.pieces import Pieces, open_table
 from bellfit.logs.roles import Names
 from bellfit.logs.transitions import Settings, log_of
+from bellfit.tables.cells import fold
+from bellfit.tables.chunks import Chunks, open_table
+from bellfit.tables.formats import reading
+from bellfit.tables.table import Source
 
 
 def is_minari(source: Source) -> bool:
@@ -75,4 +75,4 @@ def read_log(
     )
     settings = Settings(named, state, ignore, categorical, ends, horizon, allow_gaps)
     table = open_table(source, [name or role for role, name in named.items()], sheet)
-    return LargeLog(table, settings) if isinstance(table, Pieces) else log_of(table, settings)[0]
+    return LargeLog(table, settings) if isinstance(table, Chunks) else log_of(table, settings)[0]

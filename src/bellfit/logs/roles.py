@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from bellfit.base import cells
 from bellfit.base.errors import InputError
-from bellfit.base.tables import InputTable, listed, shown
+from bellfit.tables import cells
+from bellfit.tables.table import InputTable, listed, shown
 
 Names = str | Iterable[str] | None
 """Column names, as a list or as "a,b,c"."""

@@ -8,14 +8,14 @@ from typing import Any, Literal, get_args
 import numpy as np
 import polars as pl
 
-from bellfit.base import cells
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.base.plain import plain
-from bellfit.base.tables import InputTable, Source, read_table, shown
 from bellfit.logs.labels import EMPTY, factorize, match_labels, widened
 from bellfit.logs.labels import Label as Label
 from bellfit.logs.order import arrange, read_steps, seconds
+from bellfit.tables import cells
+from bellfit.tables.table import InputTable, Source, read_table, shown
 
 Kind = Literal["number", "integer", "boolean", "time", "constant"]
 

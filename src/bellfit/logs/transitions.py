@@ -6,10 +6,7 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.cells import fold, narrowed
 from bellfit.base.errors import InputError
-from bellfit.base.frames import UNNAMED
-from bellfit.base.tables import InputTable, shown
 from bellfit.logs import fingerprints
 from bellfit.logs.columns import read_actions, refuse_huge, refuse_tiny
 from bellfit.logs.episodes import Clock, check_gaps, read_clock, read_ends, read_groups, read_identifiers
@@ -21,6 +18,9 @@ from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
 from bellfit.logs.schema import Label, Schema
 from bellfit.logs.time_limit import find_time_limit
 from bellfit.logs.traps import refuse_leaks
+from bellfit.tables.cells import fold, narrowed
+from bellfit.tables.frames import UNNAMED
+from bellfit.tables.table import InputTable, shown
 
 
 @dataclass(frozen=True)

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from bellfit.base import cells
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import InputError
-from bellfit.base.frames import UNNAMED
-from bellfit.base.tables import shown
 from bellfit.logs.columns import Cells
 from bellfit.logs.log import ENDED, Log
 from bellfit.logs.order import Order
 from bellfit.logs.roles import Roles
+from bellfit.tables import cells
+from bellfit.tables.frames import UNNAMED
+from bellfit.tables.table import shown
 
 TIMESTAMP = "is a timestamp"
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.cells import fold
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.tables import InputTable, Source, read_table
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.measures.inputs import live_pairs
 from bellfit.mdp.measures.linear import MAX_FEATURE_ENTRIES
+from bellfit.tables.cells import fold
+from bellfit.tables.table import InputTable, Source, read_table
 
 
 @dataclass(frozen=True, eq=False)

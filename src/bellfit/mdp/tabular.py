@@ -18,7 +18,7 @@ from bellfit.mdp.stage import Outcomes
 if TYPE_CHECKING:
     import polars as pl
 
-    from bellfit.base.tables import InputTable, Source
+    from bellfit.tables.table import InputTable, Source
 
 MAX_PAIRS = 10**8
 MOST_SLIPS = 20  # With more terminal states than this, they are the model's design.
@@ -87,7 +87,7 @@ def from_table(
     Rows may share a next state and differ in the reward, which makes the reward random. A true `terminated` ends the
     process after that row. With a `step` column the dynamics depend on the step. `start` is one state's label.
     """
-    from bellfit.base.tables import read_table
+    from bellfit.tables.table import read_table
 
     table = read_table(source, header=("state", "action", "reward"), sheet=sheet)
     state, action, reward, probability = map(table.require, ("state", "action", "reward", "probability"))
@@ -126,7 +126,7 @@ def from_table(
 
 def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], listed: Listed) -> None:
     """A next state without rows ends the process, so one that is only another spelling of a state would mislead."""
-    from bellfit.base.cells import fold
+    from bellfit.tables.cells import fold
 
     ends = np.setdiff1d(listed.next_states, np.append(listed.states, -1)).tolist()
     if ends and isinstance(states[0], str):

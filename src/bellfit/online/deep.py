@@ -51,10 +51,10 @@ class DQN:
 
     def __post_init__(self) -> None:
         self.network()
-        check_number("gamma", self.gamma, least=0, most=1)
+        check_number("gamma", self.gamma, minimum=0, maximum=1)
         check_count("every", self.every)
-        check_number("epsilon", self.epsilon, least=0, most=1)
-        check_count("memory", self.memory, least=_WARM_UP)
+        check_number("epsilon", self.epsilon, minimum=0, maximum=1)
+        check_count("memory", self.memory, minimum=_WARM_UP)
 
     @property
     def name(self) -> str:

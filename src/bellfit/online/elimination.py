@@ -140,10 +140,10 @@ def _law(model: FiniteMDP, step: int, pair: int) -> Floats:
 
 def _checked(epsilon: float, threshold: float | None, evaluations: int, samples: int, max_episodes: int) -> float:
     threshold = epsilon if threshold is None else threshold
-    check_number("epsilon", epsilon, least=0)
-    check_number("threshold", threshold, least=0)
+    check_number("epsilon", epsilon, minimum=0)
+    check_number("threshold", threshold, minimum=0)
     for name, count in (("evaluations", evaluations), ("samples", samples), ("max_episodes", max_episodes)):
-        check_count(name, count, most=MAX_EPISODES)
+        check_count(name, count, maximum=MAX_EPISODES)
     return threshold
 
 

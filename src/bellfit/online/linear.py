@@ -60,10 +60,10 @@ class LSVI:
         return "rlsvi" if self.randomised else "lsvi-ucb"
 
     def __post_init__(self) -> None:
-        check_number("flat", self.flat, least=0)
-        check_number("spread", self.spread, least=0)
+        check_number("flat", self.flat, minimum=0)
+        check_number("spread", self.spread, minimum=0)
         if self.ridge is not None:
-            check_number("ridge", self.ridge, least=1e-12)
+            check_number("ridge", self.ridge, minimum=1e-12)
 
     @classmethod
     def theory(

@@ -84,10 +84,10 @@ def glow(
     tables = checked_layers("weights", weights)
     if len(tables) != functions.horizon or tables[0].shape[1:] != functions.shape:
         raise InputError(f"weights must match the class: {functions.horizon} arrays of (members, *{functions.shape}).")
-    check_count("copies", copies, most=30)
-    check_number("penalty", penalty, least=0)
+    check_count("copies", copies, maximum=30)
+    check_number("penalty", penalty, minimum=0)
     if clip is not None:
-        check_number("clip", clip, least=1e-300)
+        check_number("clip", clip, minimum=1e-300)
     beta = _threshold(beta, copies * sum(map(len, tables)), delta, max_return)
     sizes = [
         (len(table) + math.prod(functions.shape)) * links.shape[1]
@@ -118,11 +118,11 @@ def glow(
 
 
 def _threshold(beta: float | None, tests: int, delta: float, max_return: float) -> float:
-    check_number("max_return", max_return, least=1e-300)
-    check_number("delta", delta, least=1e-300, most=1)
+    check_number("max_return", max_return, minimum=1e-300)
+    check_number("delta", delta, minimum=1e-300, maximum=1)
     # By Hoeffding's bound for martingales, one test rejects Q* with probability at most exp(-2 beta).
     beta = math.log(tests / delta) / 2 if beta is None else beta
-    check_number("beta", beta, least=0)
+    check_number("beta", beta, minimum=0)
     return beta
 
 
@@ -137,7 +137,7 @@ def _search(
     tolerated: float = 0.0,
 ) -> Search:
     """`test` takes in a step's new row, and returns by how much each link fails. A link that fails may pass later."""
-    check_count("episodes", episodes, most=MAX_EPISODES)
+    check_count("episodes", episodes, maximum=MAX_EPISODES)
     player, refuted = Player(env, functions.shape, seed), False
     choices = np.zeros((episodes, functions.horizon), int)
     rows: list[Row] = []

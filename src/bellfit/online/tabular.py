@@ -54,7 +54,7 @@ class UCBVI:
 
     def __post_init__(self) -> None:
         for name in ("variance", "rare", "flat"):
-            check_number(name, getattr(self, name), least=0)
+            check_number(name, getattr(self, name), minimum=0)
 
     @classmethod
     def theory(
@@ -86,7 +86,7 @@ class EpsilonGreedy:
     takes_features: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
-        check_number("epsilon", self.epsilon, least=0, most=1)
+        check_number("epsilon", self.epsilon, minimum=0, maximum=1)
 
     def learner(self, task: Task, rng: np.random.Generator) -> "TableLearner":
         return TableLearner(task, rng, None, self.stationary, self.epsilon)

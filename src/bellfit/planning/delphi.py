@@ -71,7 +71,7 @@ def delphi(
     """
     if not callable(expert):
         raise InputError("expert must be a function of (observation, step) that returns an action.")
-    most_queries = None if max_queries is None else check_count("max_queries", max_queries, least=0)
+    most_queries = None if max_queries is None else check_count("max_queries", max_queries, minimum=0)
     price = check_positive("query_price", query_price)
     setting = prepare(
         env,

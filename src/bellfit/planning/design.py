@@ -69,7 +69,7 @@ def design_policy_iteration(
             greedy actions at `states` repeat.
     """
     check_timing(horizon, gamma)
-    rollouts, rng = check_count("rollouts", rollouts), np.random.default_rng(check_count("seed", seed, least=0))
+    rollouts, rng = check_count("rollouts", rollouts), np.random.default_rng(check_count("seed", seed, minimum=0))
     if not hasattr(env, "place") and not is_model(env):
         raise InputError("This needs a generative model: a FiniteMDP, or a simulator with place(observation, step).")
     if not len(states):

@@ -77,7 +77,7 @@ class Imitator:
         seed: int = 0,
     ) -> None:
         check_timing(horizon, gamma)
-        simulator_rng, self.rng = np.random.default_rng(check_count("seed", seed, least=0)).spawn(2)
+        simulator_rng, self.rng = np.random.default_rng(check_count("seed", seed, minimum=0)).spawn(2)
         self.meter = Meter()
         self.simulator = with_resets(env, simulator_rng, self.meter, horizon)
         self.task = Task.checked(features, self.simulator.start(), horizon, gamma, stationary)
@@ -290,7 +290,7 @@ def imitate(
         horizon=horizon,
         gamma=gamma,
         stationary=stationary,
-        draws=1 if deterministic else check_count("draws", draws, least=2),
+        draws=1 if deterministic else check_count("draws", draws, minimum=2),
         classifier=classifier,
         seed=seed,
     )

@@ -134,7 +134,7 @@ class Lookahead:
 def act_in(env: Any, policy: Lookahead, observation: Any, step: int, rng: np.random.Generator) -> int:
     """Return a policy's action in the state that `env` is in, and leave `env` as it was."""
     task = policy.task
-    if check_count("step", step, least=0) >= (task.horizon or 0) and not task.stationary:
+    if check_count("step", step, minimum=0) >= (task.horizon or 0) and not task.stationary:
         raise InputError(f"The step is {step}, and a horizon of {task.horizon} ends before it. Count steps from 0.")
     simulator = as_resettable(env, rng)
     before = simulator.checkpoint()

@@ -63,7 +63,7 @@ class Plan:
     def measure(self, env: Any, episodes: int = 100, *, seed: int = 0, progress: Progress = silent) -> MeasuredReturn:
         """Measure the return again, on fresh episodes."""
         simulator = with_resets(env, np.random.default_rng(seed), horizon=self.policy.task.horizon)
-        episodes = check_count("episodes", episodes, least=2)
+        episodes = check_count("episodes", episodes, minimum=2)
         return measure_return(simulator, self.policy, episodes, self.episode_length, seed, progress=progress)
 
     def learning_curve(

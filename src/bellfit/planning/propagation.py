@@ -126,7 +126,7 @@ def propagate_constraints(
     """
     check_timing(horizon, 1.0)
     bound, episodes = check_positive("bound", bound), check_count("episodes", episodes)
-    simulator = online(env, np.random.default_rng(check_count("seed", seed, least=0)))
+    simulator = online(env, np.random.default_rng(check_count("seed", seed, minimum=0)))
     starts: set[Hashable] = {observation_key(simulator.start()) for _ in range(100)}
     phi = ActionFeatures.checked(features, simulator.actions, first := simulator.start())
     size = bound * (float(np.abs(phi(first, 0)).max()) or 1.0)

@@ -81,7 +81,7 @@ def prepare(
     check_timing(horizon, gamma)
     bound, epsilon = check_positive("bound", bound), check_positive("epsilon", epsilon)
     episodes, max_samples = check_count("episodes", episodes), check_count("max_samples", meter.max_samples)
-    seed = check_count("seed", seed, least=0)
+    seed = check_count("seed", seed, minimum=0)
     simulator_rng, rng = np.random.default_rng(seed).spawn(2)
     simulator = with_resets(env, simulator_rng, meter, horizon)
     task = Task.checked(features, simulator.start(), horizon, gamma, stationary)

@@ -96,7 +96,7 @@ def tensorplan_q(
 
     It runs `tensorplan` once for each first action, and keeps the best.
     """
-    simulator = with_resets(env, np.random.default_rng(check_count("seed", seed, least=0)), horizon=horizon)
+    simulator = with_resets(env, np.random.default_rng(check_count("seed", seed, minimum=0)), horizon=horizon)
     if len({observation_key(simulator.start()) for _ in range(_EPISODES)}) > 1:
         raise _not_deterministic("The start is random")
     phi = ActionFeatures.checked(features, simulator.actions, simulator.start())

@@ -12,9 +12,9 @@ from bellfit.approx.support import Support, eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike, write_whole
-from bellfit.base.tables import read_table
 from bellfit.logs.schema import Label, Schema
 from bellfit.policies.observing import Observer
+from bellfit.tables.table import read_table
 
 _REACH = 0.25  # of a column's logged range
 _TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.

@@ -11,11 +11,11 @@ from bellfit.approx.embedding import Embedding
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
-from bellfit.base.tables import InputTable, read_table, shown
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
 from bellfit.logs.time_limit import without_clock
 from bellfit.policies.policy import Policy
+from bellfit.tables.table import InputTable, read_table, shown
 
 _ROUNDING = 0.02  # Probabilities typed as 0.33 still count as summing to 1.
 _MOST_BORROWED = 0.1  # the share of states whose target may be taken from the nearest row

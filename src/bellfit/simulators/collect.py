@@ -76,7 +76,7 @@ def collect(
         raise InputError("Say how much to collect, with episodes= or rows=.")
     for name, count in {"episodes": episodes, "rows": rows}.items():
         check_count(name, 1 if count is None else count)
-    check_number("epsilon", epsilon, least=0, most=1)
+    check_number("epsilon", epsilon, minimum=0, maximum=1)
     world_rng, action_rng = np.random.default_rng(seed).spawn(2)
     world, space = GymOnline(env, world_rng), env.observation_space
     actions, epsilon = world.actions, 1.0 if policy is None else epsilon

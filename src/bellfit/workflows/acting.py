@@ -7,12 +7,12 @@ from pathlib import Path
 import polars as pl
 
 from bellfit.base.arrays import Bools
-from bellfit.base.cells import fold
-from bellfit.base.formats import read_file
-from bellfit.base.frames import plain_frame
-from bellfit.base.tables import read_table, table_bytes
 from bellfit.logs.schema import Label
 from bellfit.policies.policy import Policy
+from bellfit.tables.cells import fold
+from bellfit.tables.formats import read_file
+from bellfit.tables.frames import plain_frame
+from bellfit.tables.table import read_table, table_bytes
 
 _TYPED_FORMATS = (".parquet", ".pq", ".jsonl", ".ndjson", ".json")
 

@@ -18,7 +18,6 @@ from bellfit.base.files import PathLike, write_whole
 from bellfit.base.kernels import blocks
 from bellfit.base.plain import to_json
 from bellfit.base.progress import Progress, silent
-from bellfit.base.tables import table_bytes
 from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
@@ -37,6 +36,7 @@ from bellfit.simulators.collect import Decision, decision_table
 from bellfit.simulators.gym import time_limit
 from bellfit.simulators.protocols import Features
 from bellfit.simulators.snapshots import working_layers
+from bellfit.tables.table import table_bytes
 
 MAX_HORIZON = 100_000
 MAX_ACTIONS = 10_000
@@ -140,8 +140,8 @@ def explore(
         features: `features(observation, step)` returns one vector, or one for each action.
         optimum: the best expected return, for the regret. It is computed where the environment shows its model.
     """
-    check_count("episodes", episodes, most=MAX_EPISODES)
-    check_count("seed", seed, least=0)
+    check_count("episodes", episodes, maximum=MAX_EPISODES)
+    check_count("seed", seed, minimum=0)
     if features is not None and not callable(features):
         raise InputError(f"features is {features!r:.80}. Give a function of (observation, step) that returns a vector.")
     if optimum is not None:
@@ -149,7 +149,7 @@ def explore(
     settings = choose_method(method, features is not None)
     world_rng, random_rng, learner_rng = np.random.default_rng(seed).spawn(3)
     simulator = online(env, world_rng)
-    check_count("The number of actions", len(simulator.actions), most=MAX_ACTIONS)
+    check_count("The number of actions", len(simulator.actions), maximum=MAX_ACTIONS)
     space, horizon = _space_and_horizon(env, horizon)
 
     tests = min(episodes // 10, _MOST_TEST_EPISODES)
@@ -184,7 +184,7 @@ def _space_and_horizon(env: Any, horizon: int | None) -> tuple[spaces.Space[Any]
     if horizon is not None:
         check_count("horizon", horizon)
     steps = int(min(each for each in (horizon, limit) if each is not None))
-    check_count("horizon", steps, most=MAX_HORIZON)
+    check_count("horizon", steps, maximum=MAX_HORIZON)
     return space, steps
 
 

@@ -17,11 +17,11 @@ from bellfit.diagnostics.appraisal import Appraisal, appraise
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.parts import Parts
-from bellfit.logs.pieces import first_rows, open_table
 from bellfit.logs.read import read_log
 from bellfit.logs.time_limit import centred, with_clock
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs
+from bellfit.tables.chunks import first_rows, open_table
 from bellfit.workflows.holdout import chose_the_policy, hold_out
 from bellfit.workflows.large import clocked_parts, evened_parts, hold_out_parts, on_all_rows, without_choosers
 from bellfit.workflows.result import Result
@@ -53,7 +53,7 @@ def learn(
     `cluster` is a Dask client, a scheduler's address or "local", and does not change the result.
     """
     log = as_log(log)
-    check_count("seed", seed, least=0)
+    check_count("seed", seed, minimum=0)
     with connected(cluster) as workers:
         if isinstance(log, LargeLog):
             return _learn_in_parts(log, log.parts(workers, progress), gamma, method, seed, progress)
@@ -140,7 +140,7 @@ def evaluate(
         if isinstance(log, Log) or not isinstance(policy, TargetAction | TargetProbs)
         else _with_targets(log, policy)
     )
-    check_count("seed", seed, least=0)
+    check_count("seed", seed, minimum=0)
     with connected(cluster) as workers:
         if isinstance(log, LargeLog):
             return _evaluate_in_parts(log, log.parts(workers, progress), policy, gamma, seed, progress)

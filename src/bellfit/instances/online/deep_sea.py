@@ -19,7 +19,7 @@ class DeepSea(gymnasium.Env[Any, Any]):
     optimum = 0.99
 
     def __init__(self, size: int = 20, *, seed: int = 0) -> None:
-        check_count("size", size, most=1000)
+        check_count("size", size, maximum=1000)
         self.size = size
         self.right = np.random.default_rng(seed).integers(2, size=(size, size)).tolist()
         self.observation_space = gymnasium.spaces.Discrete((size + 1) * size)
@@ -45,7 +45,7 @@ class DeepSea(gymnasium.Env[Any, Any]):
 
     def mdp(self) -> FiniteMDP:
         """Return the exact model, whose state is the column."""
-        check_count("size", self.size, most=200)
+        check_count("size", self.size, maximum=200)
         transitions, rewards = np.zeros((self.size, self.size, 2, self.size)), np.zeros((self.size, self.size, 2))
         for place in np.ndindex(rewards.shape):
             column, rewards[place] = self._move(*place)

@@ -40,8 +40,8 @@ class Problem:
 
     def log(self, episodes: int, expert_share: float = 0.5, *, seed: int = 0) -> Log:
         """Draw a log in which a share of the episodes is optimal, and the others uniform."""
-        check_count("episodes", episodes, most=1_000_000)
-        check_number("expert_share", expert_share, least=0, most=1)
+        check_count("episodes", episodes, maximum=1_000_000)
+        check_number("expert_share", expert_share, minimum=0, maximum=1)
         player, best = Player(self.mdp, self.functions.shape, seed), solve(self.mdp).actions
         rng, rows = np.random.default_rng(seed), []
         for episode in range(episodes):
@@ -61,10 +61,10 @@ def combination_lock(
     block MDP with exogenous noise. The class is complete. Beside a guess at each secret it holds a decoy for each
     noise bit, so the learner has to find out which bit matters.
     """
-    check_count("horizon", horizon, most=1000)
-    check_count("actions", actions, most=1000)
-    check_number("success", success, least=0, most=1)
-    check_count("noise_bits", noise_bits, least=0, most=20)
+    check_count("horizon", horizon, maximum=1000)
+    check_count("actions", actions, maximum=1000)
+    check_number("success", success, minimum=0, maximum=1)
+    check_count("noise_bits", noise_bits, minimum=0, maximum=20)
     patterns = 2**noise_bits
     check_size("The lock's class", 2 * horizon * (actions + noise_bits + 1) * 2 * patterns * actions)
     states = np.arange(2 * patterns)
@@ -100,7 +100,7 @@ def _with_every_q(models: list[FiniteMDP], seed: int) -> Problem:
 
 def needle_tree(depth: int = 4, *, seed: int = 0) -> Problem:
     """A binary tree in which one of the 2^depth last actions pays 1. Its coverability is 2^depth."""
-    check_count("depth", depth, most=8)
+    check_count("depth", depth, maximum=8)
     transitions, models = sparse.csr_array(_spelling(depth - 1).reshape(2**depth, -1)), []
     for needle in range(2**depth):
         rewards = np.zeros((depth, 2 ** (depth - 1), 2))
@@ -114,7 +114,7 @@ def revealing_word(length: int = 4, *, seed: int = 0) -> Problem:
 
     One episode shows a model-based learner the secret. Values show only that one guess was wrong.
     """
-    check_count("length", length, most=7)
+    check_count("length", length, maximum=7)
     words, models = 2**length, []
     spelling = sparse.csr_array(_spelling(length).reshape(2 * words, words))
     rewards = np.zeros((length + 2, words, 2))

@@ -1,4 +1,4 @@
-"""A table that may be too large to hold: a folder, a glob, a file or a frame, as pieces that are read one at a time."""
+"""A table that may be too large to hold: a folder, a glob, a file or a frame, as chunks that are read one at a time."""
 
 import glob
 import os
@@ -14,15 +14,15 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.errors import InputError
-from bellfit.base.formats import Contents, as_utf8, read_file, read_text, reading
-from bellfit.base.frames import UNNAMED, frame_of
-from bellfit.base.tables import InputTable, Source, listed, read_table, table_of
+from bellfit.tables.formats import Contents, as_utf8, read_file, read_text, reading
+from bellfit.tables.frames import UNNAMED, frame_of
+from bellfit.tables.table import InputTable, Source, listed, read_table, table_of
 
 PART_ROWS = 100_000  # Structure is chosen on one part, so this trades the time of that against its detail.
 PART_CELLS = 8_000_000
-LEAST_PARTS = 5  # A table of no more parts than this is read whole.
+MIN_PARTS = 5  # A table of no more parts than this is read whole.
 
-_BLOCK = 2**24  # bytes of text in a piece
+_BLOCK = 2**24  # bytes of text in a chunk
 _TOP = 2**20  # bytes that hold the header and a row
 _SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".gz")
 _ORIGIN, _LINE = " origin", " line"  # No user's column begins with a space.
@@ -31,7 +31,7 @@ _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Rows from anywhere in a table, each with the number of its piece and its line there."""
+    """Rows from anywhere in a table, each with the number of its chunk and its line there."""
 
     frame: pl.DataFrame
     name: str  # of a file that has these columns
@@ -64,7 +64,7 @@ class Rows:
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class Chunk:
     name: str
     load: Callable[[], Contents]
     rows: int  # at most
@@ -87,25 +87,25 @@ class Piece:
 
 
 @dataclass(frozen=True, eq=False)
-class Pieces:
+class Chunks:
     name: str
-    pieces: list[Piece]
+    chunks: list[Chunk]
 
     @property
     def origins(self) -> list[str]:
-        return [f"{piece.name}, {piece.unit}" for piece in self.pieces]
+        return [f"{chunk.name}, {chunk.unit}" for chunk in self.chunks]
 
     @property
     def rows(self) -> int:
-        return sum(piece.rows for piece in self.pieces)
+        return sum(chunk.rows for chunk in self.chunks)
 
     @property
     def part_rows(self) -> int:
-        return _part_rows(max(piece.width for piece in self.pieces))
+        return _part_rows(max(chunk.width for chunk in self.chunks))
 
-    def table(self, most_pieces: int | None = None) -> InputTable:
-        """Read all of the table, or its first pieces."""
-        rows = [piece.read(number) for number, piece in enumerate(self.pieces[:most_pieces])]
+    def table(self, max_chunks: int | None = None) -> InputTable:
+        """Read all of the table, or its first chunks."""
+        rows = [chunk.read(number) for number, chunk in enumerate(self.chunks[:max_chunks])]
         return Rows.stacked(rows).table(self.name, self.origins)
 
 
@@ -113,43 +113,43 @@ def _part_rows(width: int) -> int:
     return min(PART_ROWS, PART_CELLS // max(1, width))
 
 
-def open_table(source: Source, header: Sequence[str] = (), sheet: str | int | None = None) -> InputTable | Pieces:
-    """Read a table of ordinary size, from one file or many. Of a large one, only find the pieces."""
-    if isinstance(source, InputTable | Pieces):
+def open_table(source: Source, header: Sequence[str] = (), sheet: str | int | None = None) -> InputTable | Chunks:
+    """Read a table of ordinary size, from one file or many. Of a large one, only find the chunks."""
+    if isinstance(source, InputTable | Chunks):
         return source
     if not isinstance(source, str | os.PathLike):
         frame = frame_of(source, "the table")
-        found = Pieces("the table", list(_slices("the table", frame)))
+        found = Chunks("the table", list(_slices("the table", frame)))
         return found if _is_large(found) else read_table(frame, sheet=sheet)
     name, files = os.fspath(source), files_of(source)
     is_single = files == [Path(source)]
     if is_single and (sheet is not None or not files[0].is_file()):
         return read_table(source, header=header, sheet=sheet)
-    pieces = []
+    chunks = []
     for file in files:
         with reading(file):
             own = list(_cut(file, header))
         if not own:  # A packed file or a workbook shows its size only once it is read.
             contents = read_file(file, header, sheet)
-            if is_single and contents.frame.height <= LEAST_PARTS * _part_rows(contents.frame.width):
+            if is_single and contents.frame.height <= MIN_PARTS * _part_rows(contents.frame.width):
                 return table_of(contents, name)
             load = partial(read_file, file.absolute(), header, sheet)
             unit = "row" if contents.sheet or contents.lines is None else "line"
-            own = [Piece(str(file), load, *contents.frame.shape, unit)]
+            own = [Chunk(str(file), load, *contents.frame.shape, unit)]
         folders = file.parent.parts[len(Path(re.split(r"[^/]*[*?\[]", name)[0]).parts) :]
         partition = tuple((key, unquote(text)) for key, _, text in (part.partition("=") for part in folders) if text)
-        pieces += [replace(piece, partition=partition) for piece in own]
-    found = Pieces(name, pieces)
+        chunks += [replace(chunk, partition=partition) for chunk in own]
+    found = Chunks(name, chunks)
     return found if _is_large(found) else read_table(source, header=header) if is_single else found.table()
 
 
-def first_rows(table: InputTable | Pieces) -> InputTable:
+def first_rows(table: InputTable | Chunks) -> InputTable:
     """Return enough of a table to show its columns."""
-    return table.table(1) if isinstance(table, Pieces) else table
+    return table.table(1) if isinstance(table, Chunks) else table
 
 
-def _is_large(found: Pieces) -> bool:
-    return found.rows > LEAST_PARTS * found.part_rows
+def _is_large(found: Chunks) -> bool:
+    return found.rows > MIN_PARTS * found.part_rows
 
 
 def files_of(source: str | os.PathLike[str]) -> list[Path]:
@@ -167,14 +167,14 @@ def files_of(source: str | os.PathLike[str]) -> list[Path]:
     return sorted(found, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)), file))
 
 
-def _slices(name: str, frame: pl.DataFrame) -> Iterator[Piece]:
+def _slices(name: str, frame: pl.DataFrame) -> Iterator[Chunk]:
     size = _part_rows(frame.width)
     for start in range(0, max(1, frame.height), size):
         rows = frame.slice(start, size)
-        yield Piece(name, partial(Contents, rows), *rows.shape, above=start)
+        yield Chunk(name, partial(Contents, rows), *rows.shape, above=start)
 
 
-def _cut(path: Path, header: Sequence[str]) -> Iterator[Piece]:
+def _cut(path: Path, header: Sequence[str]) -> Iterator[Chunk]:
     """Cut Parquet by rows and plain text by lines. Yield nothing for any other file."""
     with path.open("rb") as file:
         top = file.read(_TOP)
@@ -183,7 +183,7 @@ def _cut(path: Path, header: Sequence[str]) -> Iterator[Piece]:
         width = table_of(_parquet_rows(path, 0, 1), str(path)).frame.width
         for start in range(0, max(1, rows), size := _part_rows(width)):
             load = partial(_parquet_rows, path.absolute(), start, size)
-            yield Piece(str(path), load, min(size, rows - start), width, above=start)
+            yield Chunk(str(path), load, min(size, rows - start), width, above=start)
     elif path.stat().st_size > _BLOCK and b"\0" not in top and b"\n" in top and not top.lstrip().startswith(b"["):
         yield from _cut_text(path, header, top)
 
@@ -193,7 +193,7 @@ def _parquet_rows(path: Path, start: int, count: int) -> Contents:
         return Contents(pl.scan_parquet(path.absolute(), glob=False).slice(start, count).collect())
 
 
-def _cut_text(path: Path, header: Sequence[str], top: bytes) -> Iterator[Piece]:
+def _cut_text(path: Path, header: Sequence[str], top: bytes) -> Iterator[Chunk]:
     first = read_text(as_utf8(top[: _whole_rows(top)], path), path, header)
     if first.lines is None or not len(first.lines):
         return
@@ -204,7 +204,7 @@ def _cut_text(path: Path, header: Sequence[str], top: bytes) -> Iterator[Piece]:
             size = _whole_rows(block) if len(block) == _BLOCK else len(block)
             lines = block.count(b"\n", 0, size) + (block[size - 1] != ord("\n"))
             load = partial(_text_rows, path.absolute(), header, heading, start, size, above)
-            yield Piece(str(path), load, lines, first.frame.width, "line", above)
+            yield Chunk(str(path), load, lines, first.frame.width, "line", above)
             above += lines
             file.seek(start + size)
 
@@ -224,6 +224,6 @@ def _text_rows(path: Path, header: Sequence[str], heading: bytes, start: int, si
         file.seek(start)
         try:
             return read_text(as_utf8(heading + file.read(size), path), path, header)
-        except InputError as error:  # The reader counts lines from the top of this piece.
+        except InputError as error:  # The reader counts lines from the top of this chunk.
             message = re.sub(r"(?<=, line )\d+", lambda line: str(int(line[0]) + above), str(error), count=1)
             raise InputError(message) from error

@@ -12,13 +12,13 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 import polars as pl
 
-from bellfit.base import cells
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.cells import fold
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
-from bellfit.base.formats import Contents, read_file
-from bellfit.base.frames import UNNAMED, frame_of, plain_frame
+from bellfit.tables import cells
+from bellfit.tables.cells import fold
+from bellfit.tables.formats import Contents, read_file
+from bellfit.tables.frames import UNNAMED, frame_of, plain_frame
 
 Source = Any
 """A path, a Polars or pandas frame, a dict of columns, or an InputTable."""

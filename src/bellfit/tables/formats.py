@@ -20,9 +20,9 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Ints
-from bellfit.base.cells import fold
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.frames import check_width, column_names, frame_of
+from bellfit.tables.cells import fold
+from bellfit.tables.frames import check_width, column_names, frame_of
 
 if TYPE_CHECKING:
     from _csv import Reader

@@ -7,9 +7,9 @@ import polars as pl
 import pytest
 import xlsxwriter
 
-from bellfit.base import cells, formats
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.tables import read_table, table_bytes
+from bellfit.tables import cells, formats
+from bellfit.tables.table import read_table, table_bytes
 
 CLEAN = "site,cost,hot\nZürich,1200.5,true\nBern,-2.25,false\nGenève,,true\n"
 SEMICOLONS = CLEAN.replace(",", ";")
