@@ -84,3 +84,5 @@ from .workflows.explore import explore as explore
 from .workflows.learning import evaluate as evaluate
 from .workflows.learning import learn as learn
 from .workflows.result import Result as Result
+
+__version__: str

@@ -6,12 +6,14 @@ import importlib
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 
+import bellfit
 from bellfit.base.errors import BellfitError
 from bellfit.cli.interrupt import prompt_interrupts
-from bellfit.cli.output import complain
+from bellfit.cli.output import complain, say
 
 # Each module has a function `command`, and imports what is heavy inside it so that --help is instant.
 COMMANDS = ("learn", "evaluate", "act", "diagnose", "solve", "plan", "explore", "bandit", "reproduce", "demo")
@@ -23,7 +25,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        say(f"bellfit {bellfit.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    pass
+
+
 for name in COMMANDS:
     app.command(name)(importlib.import_module(f"bellfit.cli.{name}").command)
 
@@ -38,7 +56,7 @@ def run() -> None:
     try:
         with prompt_interrupts():
             try:
-                app()
+                app(windows_expand_args=False)  # A glob names one table, and is expanded when that is read.
             finally:
                 sys.stdout.flush()
     except BellfitError as error:
