@@ -19,6 +19,8 @@ from tables import print_header, print_row
 import bellfit
 from bellfit.approx.sample import Sample
 from bellfit.base import cluster
+from bellfit.base.dask_client import local_cluster
+from bellfit.base.dask_workers import DaskWorkers
 from bellfit.batch.lstd import moments
 from bellfit.instances.worlds.business import Adverts, Dosing, Offers, Pricing, Stock
 from bellfit.instances.worlds.machine import Machine
@@ -123,7 +125,7 @@ def lstd(scratch):
         print_row(f"{rows:,}", size, f"{rate / 1e9:.0f}", *cells)
 
 
-class Metered(cluster.DaskWorkers):
+class Metered(DaskWorkers):
     """Counts the bytes of each pass over the parts: the job, sent once to each worker, and what comes back."""
 
     def __init__(self, client):
@@ -149,7 +151,7 @@ def traffic(scratch):
     from distributed import Client
 
     folder = write_log(scratch / "spread", 2_000_000)
-    with cluster.local_cluster(2) as started, Client(started) as client:
+    with local_cluster(2) as started, Client(started) as client:
         workers = Metered(client)
         spread = bellfit.learn(folder, gamma=WORLD.gamma, cluster=workers)
         between = sum(client.run(lambda dask_worker: dask_worker.transfer_outgoing_bytes_total).values())

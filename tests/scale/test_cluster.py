@@ -7,7 +7,7 @@ import polars as pl
 import pytest
 
 import bellfit
-from bellfit.base import cluster
+from bellfit.base.dask_client import local_cluster
 from bellfit.instances.worlds.business import Dosing, Stock
 from bellfit.policies.file import policy_bytes
 
@@ -16,7 +16,7 @@ distributed = pytest.importorskip("distributed")
 
 @pytest.fixture(scope="module")
 def client():
-    with cluster.local_cluster(2) as started, distributed.Client(started, set_as_default=False) as client:
+    with local_cluster(2) as started, distributed.Client(started, set_as_default=False) as client:
         yield client
 
 

@@ -1,6 +1,7 @@
 """Compiled kernels, and the threads that run them."""
 
 import os
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -50,11 +51,32 @@ def in_threads(job: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Ou
     return list(_pool(os.getpid()).map(job, items))
 
 
+class _BlasLimit:
+    """The limit holds for the whole process, so the first caller sets it and only the last one lifts it."""
+
+    def __init__(self) -> None:
+        self.lock = threading.Lock()
+        self.callers = 0
+        self.limiter: Any = None
+
+
+_blas = _BlasLimit()
+
+
 @contextmanager
 def repeatable() -> Iterator[None]:
     """Keep linear algebra on one thread, since its rounding changes with their number. Also a decorator."""
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with _blas.lock:
+        if not _blas.callers:
+            _blas.limiter = _thread_pools().limit(limits=1, user_api="blas")
+        _blas.callers += 1
+    try:
         yield
+    finally:
+        with _blas.lock:
+            _blas.callers -= 1
+            if not _blas.callers:
+                _blas.limiter.restore_original_limits()
 
 
 @cache
