@@ -94,3 +94,33 @@ def test_an_install_with_nowhere_to_cache_works(tmp_path):
     body += "print(rows.__file__, rows._compressed(numpy.eye(3), 3).sum())"
     process = start(body, cwd=tmp_path, env={"HOME": str(tmp_path / "home")})
     assert process.communicate() == (f"{copy / 'mdp' / 'rows.py'} 3.0\n".encode(), b"")
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_leaves_no_copy_of_the_log_and_no_draft(tmp_path, number):
+    body = WRITE + "import hashlib\nfrom bellfit.base.cluster import Workers\nkept = Workers().keep(str, ['secret'])\n"
+    body += "busy = lambda file: (print(flush=True), hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1))\n"
+    body += "write_whole({Path('a'): busy})"
+    options = {"cwd": tmp_path, "env": os.environ | {"TMPDIR": str(tmp_path)}}
+    with start(body, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL), **options) as process:
+        try:
+            process.stdout.readline()
+            assert list(tmp_path.glob(".*.partial"))
+            process.send_signal(number)
+            assert (process.communicate(timeout=60)[1], process.returncode) == (b"", 128 + number)
+        finally:
+            process.kill()
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_the_version_is_printed(cli):
+    assert cli("--version").out == f"bellfit {bellfit.__version__}\n"
+
+
+def test_a_glob_is_left_to_the_reader_on_windows(cli, monkeypatch):
+    from bellfit.cli import main
+
+    options = {}
+    monkeypatch.setattr(main, "app", lambda **given: options.update(given))
+    cli("learn", "*.csv")
+    assert options == {"windows_expand_args": False}

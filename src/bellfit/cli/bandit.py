@@ -32,21 +32,22 @@ def command(
     from bellfit.bandits.learners import LEARNERS
     from bellfit.bandits.read import read_source
     from bellfit.bandits.regret import compare_learners
-    from bellfit.base.files import refuse_overwriting, write_whole
+    from bellfit.base.outputs import check_outputs, save_outputs
     from bellfit.base.plain import plain, to_json
     from bellfit.report.bandit import HEADER, adversary_sentence, comparison_page, comparison_rows
 
     source = read_source(reservoir, finite=finite, noiseless=noiseless)
-    files = [] if out is None else [out / "result.json", out / "report.html"]
-    refuse_overwriting([reservoir], files)
+    check_outputs("bandit", out, ("result.json", "report.html"), [reservoir])
     names = list(LEARNERS if learners is None else dict.fromkeys(name.strip().lower() for name in learners.split(",")))
     with progress_bar() as progress:
         found = compare_learners(
             source, names, pulls=pulls, runs=runs, arms=arms, tail=tail, seed=seed, progress=progress
         )
     summary = {"reservoir": reservoir} | plain(found)
-    if files:
-        write_whole({files[0]: to_json(summary).encode(), files[1]: comparison_page(summary)})
+    files = []
+    if out is not None:
+        contents = {"result.json": to_json(summary).encode(), "report.html": comparison_page(summary)}
+        files = save_outputs("bandit", out, contents)
     if json:
         print_json(summary)
         return

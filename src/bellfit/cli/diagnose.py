@@ -32,11 +32,11 @@ def command(
     """
     if sum(form is not None for form in (policy, target_action, target_probs)) > 1:
         raise InputError("Name the policy in at most one way: --policy, --target-action or --target-probs.")
-    from bellfit.base.files import refuse_overwriting
+    from bellfit.base.outputs import check_outputs
     from bellfit.policies.file import load_policy
     from bellfit.workflows.diagnose import FILES, diagnose
 
-    refuse_overwriting([read.path, policy], [out / name for name in FILES] if out else [])
+    check_outputs("diagnose", out, FILES, [read.path, policy])
     with progress_bar() as progress:
         progress("reading", 0, 1)
         loaded = None if policy is None else load_policy(policy)

@@ -39,12 +39,12 @@ def command(
     """Say what a policy is worth, from a log of other decisions."""
     if sum(form is not None for form in (policy, target_action, target_probs)) != 1:
         raise InputError("Name the policy in exactly one way: --policy, --target-action or --target-probs.")
-    from bellfit.base.files import refuse_overwriting
+    from bellfit.base.outputs import check_outputs
     from bellfit.policies.file import load_policy
     from bellfit.workflows.learning import evaluate
     from bellfit.workflows.result import FILES
 
-    refuse_overwriting([read.path, policy], [out / name for name in FILES[1:]] if out else [])
+    check_outputs("evaluate", out, FILES[1:], [read.path, policy])
     with progress_bar() as progress:
         progress("reading", 0, 1)
         loaded = None if policy is None else load_policy(policy)

@@ -26,13 +26,12 @@ def command(
 ) -> None:
     """Learn a policy by playing an environment that is hard to explore."""
     import bellfit.instances.registry  # noqa: F401  It registers the ids that begin with bellfit/.
-    from bellfit.base.errors import InputError
+    from bellfit.base.outputs import check_outputs
     from bellfit.report.explore import exploration_sentences
     from bellfit.simulators.loading import make_environment, users_code, users_function
     from bellfit.workflows.explore import FILES, explore
 
-    if out is not None and out.exists() and not out.is_dir():  # Say so now, and not after a long run.
-        raise InputError(f"{out} is a file. Give --out a folder.")
+    check_outputs("explore", out, FILES)
     # What the user's code prints is not the answer.
     with redirect_stdout(sys.stderr), users_code(env), progress_bar() as progress:
         world = make_environment(env, option or ())

@@ -1,4 +1,4 @@
-"""Making Ctrl-C stop a command at once, whatever it is doing."""
+"""Making Ctrl-C and SIGTERM stop a command at once, whatever it is doing."""
 
 import os
 import signal
@@ -9,14 +9,16 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-STATUS = 130
+from bellfit.base.scratch import remove_scratch
+
 GRACE_SECONDS = 0.5  # for the command to clean up by itself
 _SHOW_CURSOR = b"\x1b[?25h\n"  # The progress bar hides it.
+_TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
 @contextmanager
 def prompt_interrupts() -> Iterator[None]:
-    """End the process soon after Ctrl-C, with no traceback.
+    """End the process soon after a signal to stop, with no traceback and no temporary file.
 
     Python acts on a signal only between its own instructions, so a long call into compiled code delays it, and a
     compiler's callback may swallow it. The signal writes to a socket, which wakes a thread that ends the process.
@@ -24,22 +26,29 @@ def prompt_interrupts() -> Iterator[None]:
     listener, bell = socket.socketpair()
     bell.setblocking(False)
     earlier = signal.set_wakeup_fd(bell.fileno())
-    (watcher := threading.Thread(target=_watch, args=(listener,), daemon=True)).start()
+    handled = [number for number in _TERMINATING if signal.getsignal(number) == signal.SIG_DFL]  # nohup ignores one.
+    for number in handled:
+        signal.signal(number, signal.default_int_handler)
+    watcher = threading.Thread(target=_watch, args=(listener, {signal.SIGINT, *handled}), daemon=True)
+    watcher.start()
     try:
         yield
     finally:
+        for number in handled:
+            signal.signal(number, signal.SIG_DFL)
         signal.set_wakeup_fd(earlier)
         bell.close()
-        # After Ctrl-C this never returns, and so hides whatever error an interrupted library made of it.
+        # After a signal this never returns, and so hides whatever error an interrupted library made of it.
         watcher.join()
 
 
-def _watch(listener: socket.socket) -> None:
+def _watch(listener: socket.socket, stopping: set[int]) -> None:
     with listener:
         while signals := listener.recv(64):
-            if signal.SIGINT in signals:
+            if received := stopping.intersection(signals):
                 sys.unraisablehook = lambda _: None
                 time.sleep(GRACE_SECONDS)
+                remove_scratch()
                 if os.isatty(2):
                     os.write(2, _SHOW_CURSOR)
-                os._exit(STATUS)
+                os._exit(128 + min(received))  # as a shell reports a signal

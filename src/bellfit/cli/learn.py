@@ -25,11 +25,11 @@ def command(
     json: Json = False,
 ) -> None:
     """Learn a better policy from a log, and say what it is worth."""
-    from bellfit.base.files import refuse_overwriting
+    from bellfit.base.outputs import check_outputs
     from bellfit.workflows.learning import learn
     from bellfit.workflows.result import FILES
 
-    refuse_overwriting([read.path], [out / name for name in FILES])
+    check_outputs("learn", out, FILES, [read.path])
     with progress_bar() as progress:
         progress("reading", 0, 1)
         result = learn(read(), gamma=gamma, method=method, seed=seed, cluster=cluster, progress=progress)

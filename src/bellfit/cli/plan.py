@@ -57,7 +57,7 @@ def command(
 ) -> None:
     """Match a costly expert with few questions, given a simulator and features."""
     import bellfit.instances.registry  # noqa: F401  It registers the ids that begin with bellfit/.
-    from bellfit.base.files import refuse_overwriting, write_whole
+    from bellfit.base.outputs import check_outputs, save_outputs
     from bellfit.base.plain import plain, to_json
     from bellfit.base.progress import silent
     from bellfit.planning.delphi import delphi
@@ -75,8 +75,8 @@ def command(
         raise InputError("--expert ask needs --out DIR, where your answers are kept for the next run.")
     if show and not asks:
         raise InputError("--show is for a person's questions. Add --expert ask, or leave it out.")
-    files = [out / name for name in ("plan.bellfit", "result.json", "report.html")] if out else []
-    refuse_overwriting([name.rpartition(":")[0] or None for name in (env, features, expert, show) if name], files)
+    names = ("plan.bellfit", "result.json", "report.html")
+    check_outputs("plan", out, names, [name.rpartition(":")[0] for name in (env, features, expert, show) if name])
 
     # Whatever the user's own code prints is not part of the answer.
     with redirect_stdout(sys.stderr), users_code(env), nullcontext(silent) if asks else progress_bar() as progress:
@@ -118,7 +118,8 @@ def command(
     if out is not None:
         from bellfit.report.plan import plan_page
 
-        write_whole(dict(zip(files, (plan.to_bytes(), to_json(summary).encode(), plan_page(summary)), strict=True)))
+        contents = (plan.to_bytes(), to_json(summary).encode(), plan_page(summary))
+        save_outputs("plan", out, dict(zip(names, contents, strict=True)))
     if json:
         print_json(summary)
     else:

@@ -24,7 +24,7 @@ def command(
 ) -> None:
     """Run the theory's claims and check them. Exits with 1 if one fails."""
     from bellfit.base.errors import InputError
-    from bellfit.base.files import write_whole
+    from bellfit.base.outputs import check_outputs, save_outputs
     from bellfit.base.plain import to_json
     from bellfit.studies.frame.runner import reproduce, studies
 
@@ -40,6 +40,7 @@ def command(
                 say(f"{study.id:{width}}  {study.statement}")
         return
 
+    check_outputs("reproduce", out, ("report.html", "claims.json"))
     with progress_bar() as progress:
         claims = reproduce(ids or (), seed=seed, cluster=cluster, progress=progress)
     skipped = [study for study in chosen if study.missing_extra]
@@ -50,7 +51,7 @@ def command(
         from bellfit.report.reproduce import claims_page
 
         page = claims_page(claims, seed=seed)
-        write_whole({out / "report.html": page, out / "claims.json": to_json(summary).encode()})
+        save_outputs("reproduce", out, {"report.html": page, "claims.json": to_json(summary).encode()})
     if json:
         print_json(summary)
     else:

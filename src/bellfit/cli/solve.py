@@ -8,6 +8,7 @@ import typer
 
 from bellfit.base.errors import LimitError
 from bellfit.base.files import refuse_overwriting, write_whole
+from bellfit.base.outputs import check_outputs, save_outputs
 from bellfit.base.plain import to_json
 from bellfit.cli.output import Json, print_json, print_table, progress_bar, say
 
@@ -45,6 +46,8 @@ def command(
         [] if out is None else [out] if out.suffix and not out.is_dir() else [out / "policy.csv", out / "result.json"]
     )
     refuse_overwriting([model, features], paths)
+    folder = out if len(paths) > 1 else None
+    check_outputs("solve", folder, [path.name for path in paths])
     found = None
     with progress_bar() as progress:
         progress("reading the model", 0, 1)
@@ -59,9 +62,11 @@ def command(
             table = read_features(features, mdp)
             found = conditions(mdp, table.features, table.mu, state_features=table.state_features, progress=progress)
     result = _result(solution) | ({} if found is None else _conditions(found, solution))
-    if paths:
-        contents = {paths[0]: _policy_table(result, paths[0])}
-        write_whole(contents | {path: to_json(result).encode() for path in paths[1:]})
+    if folder is not None:
+        contents = {"policy.csv": _policy_table(result, paths[0]), "result.json": to_json(result).encode()}
+        save_outputs("solve", folder, contents)
+    elif out is not None:
+        write_whole({out: _policy_table(result, out)})
     if json:
         print_json(result)
     else:

@@ -41,6 +41,8 @@ class AnswerBook:
         is_ours = False
         try:
             content = self._path.read_bytes() if self._path.exists() else b""
+            if not b'{"problem"'.startswith(content[:10]):
+                raise ValueError("another program's file")
             whole = content[: content.rfind(b"\n") + 1]  # A line that an interruption cut short is dropped.
             for entry in map(json.loads, filter(bytes.strip, whole.splitlines())):
                 if "problem" in entry:

@@ -22,11 +22,20 @@ class Demo:
     truth: dict[str, float]  # for each of the result's three intervals, by its name
 
 
+def demo_log(seed: int) -> pl.DataFrame:
+    """Draw a log of machine maintenance."""
+    world = Machine()
+    rng = np.random.default_rng(seed).spawn(2)[0]
+    table = world.table(world.following(world.habit, _WHIMS), _EPISODES, rng)
+    return table.drop("propensity")  # Few real logs have one.
+
+
 def run_demo(seed: int = 0, progress: Progress = silent) -> Demo:
-    """Draw a log of machine maintenance, learn from it, and play both policies in the simulator."""
-    world, (log_rng, truth_rng) = Machine(), np.random.default_rng(seed).spawn(2)
+    """Learn from a simulated log, and play both policies in the simulator."""
+    world = Machine()
+    truth_rng = np.random.default_rng(seed).spawn(2)[1]
     behaviour = world.following(world.habit, _WHIMS)
-    table = world.table(behaviour, _EPISODES, log_rng).drop("propensity")  # Few real logs have one.
+    table = demo_log(seed)
     result = learn(world.read(table), gamma=world.gamma, seed=seed, progress=progress)
     progress("playing both policies in the simulator", 0, 1)
     value, logged_value = (

@@ -10,8 +10,9 @@ from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import Polynomial
 from bellfit.approx.linear import Linear
 from bellfit.approx.sample import Sample
-from bellfit.base.files import PathLike, write_whole
+from bellfit.base.files import PathLike
 from bellfit.base.kernels import repeatable
+from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.relevance import relevant_columns
@@ -72,10 +73,9 @@ class Diagnosis:
         """Write `diagnosis.json` and `diagnosis.html`, and return their paths."""
         from bellfit.report.result import diagnosis_page
 
-        answer, paths = self.to_dict(), [Path(folder) / name for name in FILES]
+        answer = self.to_dict()
         contents = (to_json(answer) + "\n").encode(), diagnosis_page(answer | {"command": command})
-        write_whole(dict(zip(paths, contents, strict=True)))
-        return paths
+        return save_outputs("diagnose", folder, dict(zip(FILES, contents, strict=True)))
 
     def __repr__(self) -> str:
         return "\n".join([self.summary, *(" ".join([one.question, *one.sentences]) for one in self.findings)])

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,8 +13,9 @@ from gymnasium import spaces
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
-from bellfit.base.files import PathLike, write_whole
+from bellfit.base.files import PathLike
 from bellfit.base.kernels import blocks
+from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import to_json
 from bellfit.base.progress import Progress, silent
 from bellfit.instances.online.deep_sea import DeepSea
@@ -115,9 +115,7 @@ class Exploration:
 
         summary = self.summary()
         contents = policy_bytes(self.policy), table_bytes(self.table, FILES[1]), to_json(summary).encode()
-        write_whole(
-            {Path(folder, name): data for name, data in zip(FILES, (*contents, exploration_page(summary)), strict=True)}
-        )
+        save_outputs("explore", folder, dict(zip(FILES, (*contents, exploration_page(summary)), strict=True)))
 
 
 def explore(

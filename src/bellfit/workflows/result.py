@@ -4,7 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bellfit.base.files import PathLike, write_whole
+from bellfit.base.files import PathLike
+from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
 from bellfit.diagnostics.appraisal import Appraisal
 from bellfit.diagnostics.intervals import Interval
@@ -96,6 +97,7 @@ class Result:
             "improves",
             "gamma",
             "method",
+            "learned",
             "seed",
         )
         about_log = about(self.log) | {"scored_episodes": self.scored_episodes}
@@ -124,9 +126,7 @@ class Result:
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
-        contents = {Path(folder) / name: content for name, content in self.files(command).items()}
-        write_whole(contents)
-        return list(contents)
+        return save_outputs("learn" if self.learned else "evaluate", folder, self.files(command))
 
     def interval_rows(self) -> list[dict[str, str]]:
         """Return the three intervals in words, each with its `name`, `title`, `estimate` and `range`."""
