@@ -1,12 +1,12 @@
 """The calibration benchmark's problems, and the logs and targets drawn from each."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from optimum import best_policy
 
-from bellfit.instances.worlds import business, control, machine, operations, tabular
+from bellfit.instances.worlds import borders, business, control, machine, many, operations, tabular
 
 TUNED = {
     "Stock": business.Stock,
@@ -23,6 +23,20 @@ TUNED = {
 LATER = {"Queue": operations.Queue, "Fishery": operations.Fishery, "Boiler": operations.Boiler}
 PROBLEMS = TUNED | LATER
 CONTROL = ("CartPole", "Acrobot")
+
+# Worlds with one setting each: their own behaviour and proposal, and so many episodes.
+HARD = {
+    "thin wall": (borders.Maze, 250),
+    "slanted wall": (partial(borders.Maze, slant=0.45), 250),
+    "curved wall": (partial(borders.Maze, slant=-0.1, bend=1.2), 250),
+    "failure limit": (borders.Overheating, 200),
+    "curved confounding": (many.CurvedConfounding, 20_000),
+    "1,000 idle shops": (partial(many.Drift, shops=1000), 100),
+    "300 shops that matter": (partial(many.Drift, shops=300, shop_effect=0.5), 500),
+    "500 idle columns": (partial(many.Drift, idle_columns=500), 150),
+    "60 items": (many.Catalogue, 6000),
+    "50 prices": (many.PriceLevels, 4000),
+}
 
 
 @dataclass(frozen=True)
@@ -48,7 +62,7 @@ WELL_COVERED = ("close", "covered", "large")
 
 @cache
 def world_of(name):
-    return PROBLEMS[name]()
+    return PROBLEMS[name]() if name in PROBLEMS else HARD[name][0]()
 
 
 def episodes_of(name, episodes):
@@ -100,3 +114,11 @@ def target_value(name, setting):
 @cache
 def optimal_value(name):
     return true_value(name, best_policy(world_of(name)), 60_000)
+
+
+@cache
+def own_values(name):
+    """Return the true values of a world's proposal and of its own behaviour."""
+    world = world_of(name)
+    episodes = {"500 idle columns": 10_000}.get(name, 400_000 if world.horizon else 40_000)
+    return [true_value(name, policy, episodes) for policy in (world.following(world.proposal), world.behaviour)]

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import Columns, World
-
-Step = tuple[Columns, Floats, Bools]
+from bellfit.base.arrays import Floats, Ints
+from bellfit.instances.worlds.world import Columns, Step, World
 
 
 def _named(observations: Floats) -> Columns:

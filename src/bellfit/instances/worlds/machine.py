@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import Columns, World, never
+from bellfit.base.arrays import Ints
+from bellfit.instances.worlds.world import Columns, Step, World, never
 
 
 class Machine(World):
@@ -19,7 +19,7 @@ class Machine(World):
     def start(self, episodes: int, rng: np.random.Generator) -> Columns:
         return {"wear": rng.uniform(0, 4, episodes).round(2), "load": rng.choice(["light", "heavy"], episodes)}
 
-    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> tuple[Columns, Floats, Bools]:
+    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> Step:
         size, heavy = len(action), state["load"] == "heavy"
         wear = np.where(action == 1, 0.0, state["wear"])
         breaks = rng.random(size) < (wear / 12) ** 3

@@ -2,10 +2,8 @@
 
 import numpy as np
 
-from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import Columns, World, never
-
-Step = tuple[Columns, Floats, Bools]
+from bellfit.base.arrays import Ints
+from bellfit.instances.worlds.world import Columns, Step, World, never
 
 
 class Queue(World):

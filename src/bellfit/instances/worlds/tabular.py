@@ -5,7 +5,7 @@ from importlib.metadata import distribution
 import numpy as np
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import Chances, Columns, World
+from bellfit.instances.worlds.world import StochasticRule, Columns, Step, World
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 
@@ -43,7 +43,7 @@ class Tabular(World):
     def start(self, episodes: int, rng: np.random.Generator) -> Columns:
         return self.seen(rng.choice(len(self.starts), episodes, p=self.starts))
 
-    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> tuple[Columns, Floats, Bools]:
+    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> Step:
         index = self.index(state)
         pair = index * len(self.actions) + action
         following = np.searchsorted(self._ladder, pair + rng.random(len(pair)), side="right") % len(self.starts)
@@ -56,7 +56,7 @@ class Tabular(World):
     def proposal(self, state: Columns) -> Ints:
         return self.best[self.index(state)]
 
-    def exact_value(self, policy: Chances) -> float:
+    def exact_value(self, policy: StochasticRule) -> float:
         live = np.flatnonzero(~self.endings)
         chances = policy(self.seen(live))
         chain = np.einsum("sa,sat->st", chances, self.transitions[live])[:, live]

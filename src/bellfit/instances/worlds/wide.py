@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import Columns, World, never
+from bellfit.base.arrays import Floats, Ints
+from bellfit.instances.worlds.world import Columns, Step, World, never
 
 
 class Furnace(World):
@@ -34,7 +34,7 @@ class Furnace(World):
     def start(self, episodes: int, rng: np.random.Generator) -> Columns:
         return self._sensed(rng.normal(size=(3, episodes)), rng)
 
-    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> tuple[Columns, Floats, Bools]:
+    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> Step:
         heat, need, draught = self.factors(state)
         following = np.array([0.8 * heat + 0.3 * draught + 0.6 * (action - 1), 0.9 * need, 0.7 * draught])
         following += rng.normal(size=following.shape) * [[0.2], [0.4], [0.7]]

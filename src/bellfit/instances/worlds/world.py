@@ -19,7 +19,10 @@ from bellfit.policies.policy import Policy
 Columns = dict[str, NDArray[Any]]
 """One entry an episode in each column. A name that begins with an underscore is hidden from logs and policies."""
 
-Chances = Callable[[Columns], Floats]
+Step = tuple[Columns, Floats, Bools]
+"""The next state, the reward, and whether the episode terminated."""
+
+StochasticRule = Callable[[Columns], Floats]
 """A policy: from the visible columns, and `step`, to probabilities (episodes, actions)."""
 
 _NEGLIGIBLE = 3e-4  # Rollouts stop once the discount has fallen to this.
@@ -36,8 +39,7 @@ class World(ABC):
     def start(self, episodes: int, rng: np.random.Generator) -> Columns: ...
 
     @abstractmethod
-    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> tuple[Columns, Floats, Bools]:
-        """Return the next state, the reward, and whether the episode terminated."""
+    def step(self, state: Columns, action: Ints, rng: np.random.Generator) -> Step: ...
 
     @abstractmethod
     def habit(self, state: Columns) -> Ints:
@@ -47,21 +49,25 @@ class World(ABC):
     def proposal(self, state: Columns) -> Ints:
         """A better rule, which someone might ask to have evaluated."""
 
-    def following(self, rule: Callable[[Columns], Ints], epsilon: float = 0.0) -> Chances:
+    def behaviour(self, state: Columns) -> Floats:
+        """The probabilities with which the people in the log act."""
+        return self.following(self.habit, 0.6)(state)
+
+    def following(self, rule: Callable[[Columns], Ints], epsilon: float = 0.0) -> StochasticRule:
         """Return the policy that follows a rule, but acts uniformly with chance `epsilon`."""
         table = (1 - epsilon) * np.eye(len(self.actions)) + epsilon / len(self.actions)
         return lambda state: table[np.asarray(rule(state), int)]
 
-    def acting(self, policy: Policy) -> Chances:
+    def acting(self, policy: Policy) -> StochasticRule:
         """Return a learned policy as chances over this world's actions."""
         placing = np.eye(len(self.actions))[[self.actions.index(label) for label in policy.actions]]
         return lambda state: policy.probabilities(state) @ placing
 
-    def as_function(self, policy: Chances) -> Callable[[pl.DataFrame], dict[Label, Floats]]:
+    def as_function(self, policy: StochasticRule) -> Callable[[pl.DataFrame], dict[Label, Floats]]:
         """Return the policy in the form that `evaluate` takes."""
         return lambda frame: dict(zip(self.actions, policy({one.name: one.to_numpy() for one in frame}).T, strict=True))
 
-    def table(self, policy: Chances, episodes: int, rng: np.random.Generator) -> pl.DataFrame:
+    def table(self, policy: StochasticRule, episodes: int, rng: np.random.Generator) -> pl.DataFrame:
         """Draw a table of decisions, with the true propensities."""
         steps = list(self._play(policy, episodes, self.horizon or self.length, rng))
         columns = {name: np.concatenate([step[name] for step in steps]) for name in steps[0]}
@@ -72,7 +78,7 @@ class World(ABC):
     def read(self, table: pl.DataFrame) -> Log:
         return read_log(table, horizon=self.horizon)
 
-    def returns(self, policy: Chances, episodes: int, rng: np.random.Generator) -> Floats:
+    def returns(self, policy: StochasticRule, episodes: int, rng: np.random.Generator) -> Floats:
         """Return the discounted returns of fresh episodes, each played to its end or until the rest is negligible."""
         steps = _LONGEST if self.gamma == 1 else math.ceil(math.log(_NEGLIGIBLE) / math.log(self.gamma))
         returns = np.zeros(episodes)
@@ -81,7 +87,7 @@ class World(ABC):
             returns[played["episode"]] += self.gamma**step * played["reward"] / (1 - self.gamma * is_cut)
         return returns
 
-    def _play(self, policy: Chances, episodes: int, steps: int, rng: np.random.Generator) -> Iterator[Columns]:
+    def _play(self, policy: StochasticRule, episodes: int, steps: int, rng: np.random.Generator) -> Iterator[Columns]:
         state, episode = self.start(episodes, rng), np.arange(episodes)
         for step in range(steps):
             seen = {"step": np.full(len(episode), step)} | {k: v for k, v in state.items() if not k.startswith("_")}
