@@ -18,7 +18,7 @@ from extra_trees import Peer
 from tables import print_table
 
 import bellfit
-from bellfit.approx.embedding import Embedding
+from bellfit.approx.standardiser import Standardiser
 from bellfit.workflows.result import in_words
 
 HERE = Path(__file__).parent
@@ -47,7 +47,7 @@ def compare(name):
     result = bellfit.evaluate(log, world.as_function(target), gamma=world.gamma)
     chances = result.appraisal.probabilities
     # The peers get standardised numbers and one-hot categories.
-    log = replace(log, states=Embedding.of(log.schema, log.states)(log.states))
+    log = replace(log, states=Standardiser.of(log.schema, log.states)(log.states))
     iterations = world.horizon or math.ceil(math.log(0.01) / math.log(min(world.gamma, 0.99)))
     peer = Peer(log, world.gamma, iterations, chances, trees=10)
     trees = (peer.q(log.states[log.starts]) * chances[log.starts]).sum(axis=1).mean()

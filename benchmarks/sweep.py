@@ -214,7 +214,7 @@ def one_log(scratch, rows, probes, small):
     from extra_trees import Peer
 
     import bellfit
-    from bellfit.approx.embedding import Embedding
+    from bellfit.approx.standardiser import Standardiser
 
     table, path, out = orchards(rows, probes), scratch / "log.csv", scratch / "out"
     table.write_csv(path)
@@ -223,7 +223,7 @@ def one_log(scratch, rows, probes, small):
     row("read_log", job=partial(bellfit.read_log, path), peer="`pandas.read_csv`, no checks", theirs=reading)
 
     log, options = bellfit.read_log(path), ("--gamma", GAMMA, "--out", out)
-    embedded = replace(log, states=Embedding.of(log.schema, log.states)(log.states))
+    embedded = replace(log, states=Standardiser.of(log.schema, log.states)(log.states))
     chances = np.eye(len(log.actions))[log.schema.action_codes(table["target_action"].to_list())]
     needed, done = math.ceil(math.log(0.01) / math.log(GAMMA)), 3
     share = f"{needed} iterations, scaled from {done}"

@@ -47,7 +47,7 @@ def test_radial_features_mix_the_nearest_centres():
     sample = Sample.of(bellfit.read_log(one_step(rng), horizon=1))
     radial = Radial(30).place(sample, rng)
     features = radial(sample.states).toarray()
-    distances = np.linalg.norm(radial.embedding(sample.states)[:, None] - radial.centres, axis=2)
+    distances = np.linalg.norm(radial.standardiser(sample.states)[:, None] - radial.centres, axis=2)
     assert features.sum(axis=1) == pytest.approx(1)
     assert np.array_equal(np.argsort(-features)[:, :4], np.argsort(distances)[:, :4])
 

@@ -6,8 +6,8 @@ import pytest
 from tiny_logs import always, simulated
 
 import bellfit
-from bellfit.batch.attainable import attainable
 from bellfit.batch.bellman import check_attainable
+from bellfit.batch.bounds import value_bounds
 from bellfit.diagnostics.surface import Surface
 from bellfit.instances.worlds.control import Acrobot
 from bellfit.instances.worlds.operations import Boiler
@@ -127,7 +127,7 @@ def test_the_learned_policy_does_not_walk_in_circles(seed):
 
 
 def test_a_positive_value_from_negative_rewards_is_refused():
-    bounds = attainable(bellfit.read_log(simulated(Corner(), 20)), 1)
+    bounds = value_bounds(bellfit.read_log(simulated(Corner(), 20)), 1)
     check_attainable(-1e6, bounds)  # With no discount, a policy may lose without end.
     with pytest.raises(bellfit.BellfitError, match="diverged"):
         check_attainable(43.6, bounds)

@@ -228,7 +228,7 @@ def test_the_command_saves_a_policy_and_a_log_that_agree(cli, tmp_path):
         bellfit.read_log(tmp_path / "log.parquet", horizon=6),
         bellfit.load_policy(tmp_path / "policy.bellfit"),
     )
-    assert np.isin(log.fingerprints, policy.chosen_on).tolist() == [True] * 90 + [False] * 10
+    assert np.isin(log.fingerprints, policy.train_episodes).tolist() == [True] * 90 + [False] * 10
     assert log.reward.sum() == pytest.approx(sum(found["returns"]))
     assert "<img" in (tmp_path / "report.html").read_text()
     assert "0.99" in cli("explore", *arguments).out

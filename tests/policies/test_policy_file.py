@@ -1,4 +1,6 @@
 import json
+import pkgutil
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +15,7 @@ import bellfit
 from bellfit import Forest, Fourier, Linear, Radial, Table
 from bellfit.base.archive import archive_bytes, read_archive
 from bellfit.instances.worlds.business import Offers
+from bellfit.policies.format import PARTS
 
 FIXTURES = Path(__file__).parent / "format_1"
 TABLE = simulated(Offers(), 40)
@@ -90,3 +93,8 @@ def test_trees_that_point_nowhere_are_refused_though_the_checksum_holds(saved, n
 def test_files_of_format_1_still_act_the_same(name):
     states = pl.read_csv(FIXTURES / "states.csv")
     assert bellfit.load_policy(FIXTURES / f"{name}.bellfit").act(states) == states[name].to_list()
+
+
+def test_the_format_names_every_field_of_every_part():
+    for part in PARTS.values():
+        assert set(part.fields.values()) == {field.name for field in fields(pkgutil.resolve_name(part.location))}

@@ -79,7 +79,7 @@ def test_a_refit_reaches_the_fixed_point_of_all_rows(small_parts, settings):
         q = sums.q(solve(sums.moments(whole.targets(np.where(eligible, q, -np.inf).max(axis=1), 0.9))))
     before = np.abs(policy.function(whole.states) - q).mean()
     assert np.abs(fitted()(whole.states) - q).mean() < before / 20
-    assert np.abs(fitted(most_passes=12, settled=0)(whole.states) - q).mean() < before / 1e4
+    assert np.abs(fitted(max_passes=12, settled=0)(whole.states) - q).mean() < before / 1e4
 
 
 def test_learning_in_parts_finds_the_optimum_and_scoring_it_again_repeats(small_parts, tmp_path, cli):

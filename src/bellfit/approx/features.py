@@ -9,22 +9,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bellfit.approx.embedding import NUMBER, Embedding
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import NUMBER, Standardiser
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
 from bellfit.logs.schema import Schema
 
-MOST_FEATURES = 10_000
+MAX_FEATURES = 10_000
 
 
 def monomials(coordinates: int, degree: int) -> Ints:
     """Return every way (terms, degree) to pick up to `degree` coordinates. Index 0 picks none, and j + 1 picks j."""
-    if (count := math.comb(coordinates + degree, degree)) > MOST_FEATURES:
+    if (count := math.comb(coordinates + degree, degree)) > MAX_FEATURES:
         raise LimitError(
             f"Degree {degree} in {coordinates} coordinates makes {count:,} features, above the limit of "
-            f"{MOST_FEATURES:,}. Lower the degree, or use Radial features."
+            f"{MAX_FEATURES:,}. Lower the degree, or use Radial features."
         )
     return np.array(list(combinations_with_replacement(range(coordinates + 1), degree)), np.int64).reshape(
         count, degree
@@ -33,11 +33,11 @@ def monomials(coordinates: int, degree: int) -> Ints:
 
 @dataclass(frozen=True, eq=False)
 class PolynomialMap:
-    embedding: Embedding
+    standardiser: Standardiser
     terms: Ints
 
     def __call__(self, states: Floats) -> Floats:
-        factors = np.column_stack([np.ones(len(states)), self.embedding(states)])
+        factors = np.column_stack([np.ones(len(states)), self.standardiser(states)])
         features = np.ones((len(states), len(self.terms)))
         for picks in self.terms.T:
             features *= np.take(factors, picks, axis=1)
@@ -56,19 +56,19 @@ class Polynomial:
 
     def place(self, sample: Sample, rng: np.random.Generator) -> PolynomialMap:
         used = np.bincount(sample.columns_named(self.columns), minlength=len(sample.schema.columns))
-        embedding = Embedding.of(sample.schema, sample.states).weighted(used.astype(float))
-        return PolynomialMap(embedding, monomials(len(embedding.column), self.degree))
+        standardiser = Standardiser.of(sample.schema, sample.states).weighted(used.astype(float))
+        return PolynomialMap(standardiser, monomials(len(standardiser.column), self.degree))
 
 
 @dataclass(frozen=True, eq=False)
 class FourierMap:
-    embedding: Embedding
+    standardiser: Standardiser
     low: Floats  # (coordinates,)
     span: Floats
     frequencies: Floats  # (coordinates, features)
 
     def __call__(self, states: Floats) -> Floats:
-        unit = np.clip((self.embedding(states) - self.low) / self.span, 0, 1)
+        unit = np.clip((self.standardiser(states) - self.low) / self.span, 0, 1)
         return np.asarray(np.cos(np.pi * (unit @ self.frequencies)))
 
 
@@ -82,14 +82,14 @@ class Fourier:
         check_count("order", self.order, minimum=0, maximum=1000)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> FourierMap:
-        embedding = Embedding.of(sample.schema, sample.states)
-        points = embedding(sample.states)
+        standardiser = Standardiser.of(sample.schema, sample.states)
+        points = standardiser(sample.states)
         terms = monomials(points.shape[1], self.order)
         frequencies = np.array([np.bincount(picks, minlength=points.shape[1] + 1)[1:] for picks in terms], float)
         frequencies = frequencies[
-            (frequencies[:, embedding.level != NUMBER] <= 1).all(axis=1)
+            (frequencies[:, standardiser.level != NUMBER] <= 1).all(axis=1)
         ]  # A flag has two values.
-        return FourierMap(embedding, points.min(axis=0), np.ptp(points, axis=0), frequencies.T)
+        return FourierMap(standardiser, points.min(axis=0), np.ptp(points, axis=0), frequencies.T)
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,5 +109,5 @@ class UserMap:
             state = self.schema.decode(states[np.argwhere(~np.isfinite(features))[:1, 0]]).row(0, named=True)
             raise InputError(f"The features of the state {state} are not finite. Return numbers for empty cells too.")
         features = features.reshape(len(states), -1)
-        check_count("The number of features", features.shape[1], maximum=MOST_FEATURES)
+        check_count("The number of features", features.shape[1], maximum=MAX_FEATURES)
         return features

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex, TableFunction
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import InputError, LimitError
@@ -152,7 +152,7 @@ class FiniteFitter:
                 f"The tables lack the action {missing[0]!r}. Name their columns with Finite(..., actions=[...])."
             )
         encoded, rows = _encoded_rows(finite, schema)
-        self._index = StateIndex(encoded, Embedding.of(schema, encoded))
+        self._index = StateIndex(encoded, Standardiser.of(schema, encoded))
         place, known = self._index.locate(self._sample.states)
         if not known.all():
             cells = zip(schema.columns, self._sample.states[~known][0].tolist(), strict=True)

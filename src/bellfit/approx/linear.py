@@ -19,7 +19,7 @@ from bellfit.base.errors import InputError
 Matrix = Any  # (rows, features), a dense array or a sparse one
 FeatureMap = Callable[[Floats], Matrix]
 
-_LEAST_CAUTION = 1e-6  # keeps a centre defined where an action has no rows
+_MIN_CAUTION = 1e-6  # keeps a centre defined where an action has no rows
 _RANK_TOLERANCE = 1e-12
 
 
@@ -106,7 +106,7 @@ class LeastSquares:
         grams, identity = list(sums), np.eye(sums.shape[1])
         if isinstance(settings.features, Radial):
             grams = [smoothed(gram, settings.features.smoothing) for gram in grams]
-            prior = max(settings.caution, _LEAST_CAUTION) * identity
+            prior = max(settings.caution, _MIN_CAUTION) * identity
             invert: Callable[[Floats], Floats] = np.linalg.inv if settings.features.smoothing else pseudo_inverse
         else:
             prior = settings.caution * len(identity) / rows * sums.sum(axis=0)

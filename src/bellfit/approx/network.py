@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.protocol import BellmanProblem
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError, LimitError
@@ -28,33 +28,33 @@ _PASSES = 5
 _DEFAULT_STEPS = (4000, 100_000)
 _FARTHEST = 10.0  # Inputs are clipped at this many standard deviations, so that one outlier cannot wreck a step.
 _BLOCK = 4096  # rows
-_MOST_WEIGHTS = 50_000_000
-_MOST_BYTES = 8 << 30
+_MAX_WEIGHTS = 50_000_000
+_MAX_BYTES = 8 << 30
 
 
-def network_inputs(embedding: Embedding, states: Floats) -> Floats:
+def network_inputs(standardiser: Standardiser, states: Floats) -> Floats:
     """Return standardised coordinates. With none, the network reads a single 0."""
-    return embedding(states).clip(-_FARTHEST, _FARTHEST) if len(embedding.column) else np.zeros((len(states), 1))
+    return standardiser(states).clip(-_FARTHEST, _FARTHEST) if len(standardiser.column) else np.zeros((len(states), 1))
 
 
 @dataclass(frozen=True, eq=False)
 class NetworkFunction:
     """Layers with a ReLU between them."""
 
-    embedding: Embedding
+    standardiser: Standardiser
     weights: tuple[Floats, ...]  # (inputs, outputs) each
     biases: tuple[Floats, ...]
 
     @classmethod
-    def of(cls, embedding: Embedding, layers: "Layers", centre: float, scale: float) -> "NetworkFunction":
+    def of(cls, standardiser: Standardiser, layers: "Layers", centre: float, scale: float) -> "NetworkFunction":
         """Take a network whose outputs stand for (value - centre) / scale."""
         weights, biases = ([np.array(part, float) for part in parts] for parts in zip(*layers, strict=True))
-        return cls(embedding, (*weights[:-1], scale * weights[-1]), (*biases[:-1], centre + scale * biases[-1]))
+        return cls(standardiser, (*weights[:-1], scale * weights[-1]), (*biases[:-1], centre + scale * biases[-1]))
 
     def __call__(self, states: Floats) -> Floats:
         if len(states) > _BLOCK:
             return np.concatenate([self(states[rows]) for rows in blocks(len(states), _BLOCK)])
-        x = network_inputs(self.embedding, states)
+        x = network_inputs(self.standardiser, states)
         for weights, biases in zip(self.weights[:-1], self.biases[:-1], strict=True):
             x = np.maximum(x @ weights + biases, 0)
         return x @ self.weights[-1] + self.biases[-1]
@@ -98,8 +98,8 @@ class Network:
 
     def trainer(self, inputs: int, actions: int, rng: np.random.Generator, *, greedy: bool) -> "Trainer":
         sizes = [max(1, inputs), *map(int, self.hidden), actions]
-        if (weights := int(np.dot(sizes[:-1], sizes[1:]))) > _MOST_WEIGHTS:
-            raise LimitError(f"The network has {weights:,} weights, and the limit is {_MOST_WEIGHTS:,}. Narrow it.")
+        if (weights := int(np.dot(sizes[:-1], sizes[1:]))) > _MAX_WEIGHTS:
+            raise LimitError(f"The network has {weights:,} weights, and the limit is {_MAX_WEIGHTS:,}. Narrow it.")
         require("neural", "bellfit.approx.network_training")
         from bellfit.approx.network_training import Trainer
 
@@ -123,16 +123,16 @@ class NetworkFitter:
 
     def __init__(self, settings: Network, sample: Sample, rng: np.random.Generator) -> None:
         self._settings, self._sample, self._rng = settings, sample, rng
-        self._embedding = Embedding.of(sample.schema, sample.states)
-        width = max(1, len(self._embedding.column))
-        if 4 * width * (len(sample.states) + 4 * STEPS_A_CALL * settings.batch) > _MOST_BYTES:
+        self._standardiser = Standardiser.of(sample.schema, sample.states)
+        width = max(1, len(self._standardiser.column))
+        if 4 * width * (len(sample.states) + 4 * STEPS_A_CALL * settings.batch) > _MAX_BYTES:
             raise LimitError(
-                f"{len(sample.states):,} states of {width:,} inputs would take more than {_MOST_BYTES >> 30} GB. "
+                f"{len(sample.states):,} states of {width:,} inputs would take more than {_MAX_BYTES >> 30} GB. "
                 "Use fewer rows, or ignore the columns with many categories."
             )
         self._inputs = np.empty((len(sample.states), width), np.float32)
         for rows in blocks(len(sample.states), _BLOCK):
-            self._inputs[rows] = network_inputs(self._embedding, sample.states[rows])
+            self._inputs[rows] = network_inputs(self._standardiser, sample.states[rows])
 
     def descend(self, problem: BellmanProblem, progress: Progress) -> int:
         settings, sample, backups = self._settings, self._sample, problem.backups
@@ -180,7 +180,7 @@ class NetworkFitter:
             )
             if (call + 1) % between == 0:
                 trainer.back_up()
-        self._function = NetworkFunction.of(self._embedding, trainer.layers(), centre, scale)
+        self._function = NetworkFunction.of(self._standardiser, trainer.layers(), centre, scale)
         return calls // between
 
     def function(self) -> NetworkFunction:

@@ -11,7 +11,7 @@ from bellfit.base.progress import Progress
 
 
 class QFunction(Protocol):
-    """A fitted function. To be saved, it is a dataclass of arrays and numbers, named in `policies/file.py`."""
+    """A fitted function. To be saved, it is a dataclass of arrays and numbers, named in `policies/format.py`."""
 
     def __call__(self, states: Floats, /) -> Floats:
         """Map encoded states (rows, columns) to values (rows, actions)."""

@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 from scipy import sparse
 
-from bellfit.approx.embedding import Coordinates, Embedding
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Coordinates, Standardiser
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.kernels import blocks, in_threads, kernel
 
 _BLOCK = 8192
 _STATES_A_CENTRE = 24  # how many states are drawn to place the centres
-_MOST_NEIGHBOURS = 16
+_MAX_NEIGHBOURS = 16
 
 
 @kernel
@@ -89,9 +89,9 @@ def _seed_centres(points: Floats, draws: Floats, chosen: Ints) -> int:
     return len(chosen)
 
 
-def place_centres(points: Floats, chances: Floats, count: int, rng: np.random.Generator) -> Floats:
-    """Spread up to `count` centres over points drawn by their chances: k-means++, then two of Lloyd's steps."""
-    points = points[rng.choice(len(points), _STATES_A_CENTRE * count, p=chances / chances.sum())]
+def place_centres(points: Floats, probabilities: Floats, count: int, rng: np.random.Generator) -> Floats:
+    """Spread up to `count` centres over points drawn by their probabilities: k-means++, then two of Lloyd's steps."""
+    points = points[rng.choice(len(points), _STATES_A_CENTRE * count, p=probabilities / probabilities.sum())]
     chosen = np.empty(count, np.int64)
     centres = points[chosen[: _seed_centres(np.ascontiguousarray(points.T), rng.random(count + 1), chosen)]]
     for _ in range(2):
@@ -110,24 +110,24 @@ def mixture_matrix(index: Ints, weight: Floats, size: int) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class RadialMap:
-    embedding: Coordinates
+    standardiser: Coordinates
     centres: Floats  # (centres, coordinates)
     neighbours: int
 
     def __post_init__(self) -> None:
-        if not (self.centres.shape[1:] == self.embedding.column.shape and np.isfinite(self.centres).all()):
+        if not (self.centres.shape[1:] == self.standardiser.column.shape and np.isfinite(self.centres).all()):
             raise ValueError("the centres are malformed")
         check_count("neighbours", min(self.neighbours, len(self.centres)))
 
     @classmethod
     def of(
-        cls, embedding: Coordinates, states: Floats, chances: Floats, count: int, rng: np.random.Generator
+        cls, standardiser: Coordinates, states: Floats, probabilities: Floats, count: int, rng: np.random.Generator
     ) -> "RadialMap":
-        neighbours = min(_MOST_NEIGHBOURS, 2 + 3 * len(np.unique(embedding.column)))
-        return cls(embedding, place_centres(embedding(states), chances, count, rng), neighbours)
+        neighbours = min(_MAX_NEIGHBOURS, 2 + 3 * len(np.unique(standardiser.column)))
+        return cls(standardiser, place_centres(standardiser(states), probabilities, count, rng), neighbours)
 
     def __call__(self, states: Floats) -> sparse.csr_array:
-        return mixture_matrix(*_mixes(self.embedding(states), self.centres, self.neighbours), len(self.centres))
+        return mixture_matrix(*_mixes(self.standardiser(states), self.centres, self.neighbours), len(self.centres))
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,7 +147,7 @@ class Radial:
         check_number("smoothing", self.smoothing, minimum=0, maximum=1)
 
     def place(self, sample: Sample, rng: np.random.Generator) -> RadialMap:
-        embedding = Embedding.of(sample.schema, sample.states)
+        standardiser = Standardiser.of(sample.schema, sample.states)
         if self.relevance is not None:
-            embedding = embedding.weighted(np.asarray(self.relevance, float))
-        return RadialMap.of(embedding, sample.states, sample.visits, self.centres, rng)
+            standardiser = standardiser.weighted(np.asarray(self.relevance, float))
+        return RadialMap.of(standardiser, sample.states, sample.visits, self.centres, rng)

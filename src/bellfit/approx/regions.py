@@ -59,7 +59,7 @@ class Regions:
         return tests[::-1]
 
 
-def grow_regions(schema: Schema, states: Floats, labels: Ints, weights: Floats, *, most_leaves: int = 256) -> Regions:
+def grow_regions(schema: Schema, states: Floats, labels: Ints, weights: Floats, *, max_leaves: int = 256) -> Regions:
     """Split, best first, for as long as a likelihood-ratio test finds that the labels' mix differs between the sides.
 
     All arrays have one entry a row, and `weights` count rows.
@@ -86,7 +86,7 @@ def grow_regions(schema: Schema, states: Floats, labels: Ints, weights: Floats, 
             heapq.heappush(offers, (-split[0], node, split[1], split[2], rows))
 
     consider(0, np.arange(len(states)))
-    while offers and len(left) < 2 * most_leaves - 1:
+    while offers and len(left) < 2 * max_leaves - 1:
         _, node, index, cut, rows = heapq.heappop(offers)
         own_bins = bins[index, rows] // classes
         passes = own_bins == cut if is_category[index] else own_bins <= cut

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats
 from bellfit.base.errors import InputError
 
@@ -15,11 +15,11 @@ from bellfit.base.errors import InputError
 class RegressorFunction:
     """Fitted estimators. Only a pickle could hold them, so this cannot be saved."""
 
-    embedding: Embedding
+    standardiser: Standardiser
     estimators: tuple[Any, ...]  # one an action; None for an action with no rows
 
     def __call__(self, states: Floats) -> Floats:
-        x = _inputs(self.embedding, states)
+        x = _inputs(self.standardiser, states)
         return np.column_stack([np.zeros(len(x)) if one is None else one.predict(x) for one in self.estimators])
 
 
@@ -42,8 +42,8 @@ class Regressor:
         return RegressorFitter(self.estimator, sample, rng)
 
 
-def _inputs(embedding: Embedding, states: Floats) -> Floats:
-    return embedding(states) if len(embedding.column) else np.zeros((len(states), 1))
+def _inputs(standardiser: Standardiser, states: Floats) -> Floats:
+    return standardiser(states) if len(standardiser.column) else np.zeros((len(states), 1))
 
 
 class RegressorFitter:
@@ -56,8 +56,8 @@ class RegressorFitter:
         settings = self._estimator.get_params()
         unseeded = [name for name, value in settings.items() if name.endswith("random_state") and value is None]
         self._estimator.set_params(**{name: int(rng.integers(2**31)) for name in unseeded})
-        self._embedding = Embedding.of(sample.schema, sample.states)
-        self._x = _inputs(self._embedding, sample.states)
+        self._standardiser = Standardiser.of(sample.schema, sample.states)
+        self._x = _inputs(self._standardiser, sample.states)
         # Repeat each cell by its count, since not every estimator takes weights.
         rows = np.repeat(np.arange(len(sample.count)), sample.count.astype(int))
         self._rows = [rows[sample.action[rows] == action] for action in range(sample.actions)]
@@ -67,7 +67,7 @@ class RegressorFitter:
             self._clone(self._estimator).fit(self._x[self._sample.state[rows]], targets[rows]) if len(rows) else None
             for rows in self._rows
         )
-        self._function = RegressorFunction(self._embedding, estimators)
+        self._function = RegressorFunction(self._standardiser, estimators)
         return self._function(self._sample.states)
 
     def function(self) -> RegressorFunction:

@@ -99,14 +99,14 @@ class Sample:
             raise InputError(f"columns is {names!r}. Name one or more of the state columns {known}.")
         return np.array([index for index, name in enumerate(known) if names is None or name in names], np.int64)
 
-    def only(self, cells: Ints) -> "Sample":
+    def subset(self, cells: Ints) -> "Sample":
         """Return some cells as a plain regression problem: each has a state of its own, and no successors."""
         size = len(cells)
         nothing, own = np.zeros(0, np.int64), np.arange(size)
         cell_fields = (own, self.action[cells], self.count[cells], self.reward[cells], sparse.csr_array((size, size)))
         return Sample(self.schema, self.states[self.state[cells]], None, np.zeros(size), nothing, nothing, *cell_fields)
 
-    def summand(self, share: float) -> "Sample":
+    def as_partial_sum(self, share: float) -> "Sample":
         """Return the sums alone, as a part that holds this share of a larger log's starts."""
         nothing = np.zeros(0, np.int64)
         return replace(self, starts=share * self.starts, of_point=nothing, of_row=nothing)

@@ -16,7 +16,7 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import LimitError
 from bellfit.base.kernels import in_threads
 
-MOST_TABLE_ENTRIES = 30_000_000  # numbers in the states and links of a table, which one process must hold
+MAX_TABLE_ENTRIES = 30_000_000  # numbers in the states and links of a table, which one process must hold
 
 
 def state_keys(sample: Sample) -> Ints:
@@ -32,7 +32,7 @@ def merged(parts: Iterable[tuple[Sample, Floats]]) -> tuple[Sample, Floats]:
         held.append(part)
         if sum(_entries(sample) for sample, _ in held) >= 2 * _entries(held[0][0]):
             held = [_merged(held)]
-            if _entries(held[0][0]) > MOST_TABLE_ENTRIES:
+            if _entries(held[0][0]) > MAX_TABLE_ENTRIES:
                 raise LimitError(
                     f"The log has over {len(held[0][0].states):,} distinct states, which with their links are too many "
                     "for a table. Round the state columns, leave some out, or choose another method."

@@ -11,7 +11,7 @@ from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats
 
 _MARGIN = 0.02  # A new row may pass the logged range by this share of it and still count as inside.
-_LEAST_SHARE = 1e-3  # An action rarer than this in a region has only spilled over its border.
+_MIN_SHARE = 1e-3  # An action rarer than this in a region has only spilled over its border.
 _ENOUGH_ROWS = 5  # Unless it has this many rows there.
 
 
@@ -32,7 +32,7 @@ class Support:
         places = index or _regions(sample)
         counts = sample.totals(places.locate(sample.states)[0], len(places), sample.count)
         if index is None:
-            counts[counts < np.minimum(_ENOUGH_ROWS, _LEAST_SHARE * counts.sum(axis=1, keepdims=True))] = 0
+            counts[counts < np.minimum(_ENOUGH_ROWS, _MIN_SHARE * counts.sum(axis=1, keepdims=True))] = 0
         sources = sample.states[sample.visits > 0]
         low, high = np.fmin.reduce(sources), np.fmax.reduce(sources)
         margin = _MARGIN * (high - low) * [column.categories is None for column in sample.schema.columns]
@@ -61,14 +61,14 @@ def _regions(sample: Sample) -> Regions:
     return replace(grow_regions(scores.named(sample.schema), states, sample.action, sample.count), scores=scores)
 
 
-def eligible_actions(counts: Floats, allowed: Bools | None, least_rows: float = 1) -> Bools:
+def eligible_actions(counts: Floats, allowed: Bools | None, min_rows: float = 1) -> Bools:
     """Return the actions (rows, actions) that a maximum may range over: those that are allowed and supported.
 
     Where there is none, that is the allowed action that the log takes most often.
     """
     if allowed is not None:
         counts = np.where(allowed, counts, -1.0)
-    eligible = counts >= least_rows
+    eligible = counts >= min_rows
     stranded = np.flatnonzero(~eligible.any(axis=1))
     eligible[stranded, counts[stranded].argmax(axis=1)] = True
     return eligible

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.sample import Sample, distinct, row_keys
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_number
 
@@ -17,13 +17,13 @@ class StateIndex:
     """The states that the log acted in. Any other state borrows from the nearest of them."""
 
     states: Floats
-    embedding: Embedding
+    standardiser: Standardiser
 
     @classmethod
     def of(cls, sample: Sample) -> "StateIndex":
         sources = sample.states[sample.visits > 0]
         states = sources[distinct(row_keys(sources))[0]]
-        return cls(states, Embedding.of(sample.schema, states))
+        return cls(states, Standardiser.of(sample.schema, states))
 
     def __len__(self) -> int:
         return len(self.states)
@@ -38,7 +38,7 @@ class StateIndex:
     def _tree(self) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.embedding(self.states))
+        return KDTree(self.standardiser(self.states))
 
     def locate(self, states: Floats) -> tuple[Ints, Bools]:
         """Return each row's place in the index, and whether it is that very state."""
@@ -46,8 +46,8 @@ class StateIndex:
         keys = row_keys(states)
         rank = np.minimum(np.searchsorted(known_keys, keys), len(order) - 1)
         place, known = order[rank], known_keys[rank] == keys
-        if not known.all() and len(self.embedding.column):
-            strangers = np.clip(self.embedding(states[~known]), -1e9, 1e9)
+        if not known.all() and len(self.standardiser.column):
+            strangers = np.clip(self.standardiser(states[~known]), -1e9, 1e9)
             place[~known] = self._tree.query(strangers)[1]
         return place, known
 

@@ -17,8 +17,8 @@ from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
-from bellfit.batch.attainable import Attainable, attainable, discount
-from bellfit.batch.loop import Outcome, Rule, bellman_loop, maximising
+from bellfit.batch.bounds import ValueBounds, discount, value_bounds
+from bellfit.batch.loop import Backup, Outcome, bellman_loop, maximising
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import target_probabilities
@@ -59,7 +59,7 @@ def fqi(
     as a share of the largest. A fit that diverges raises; one that stops short warns, and has `converged` False.
     """
 
-    def rule(sample: Sample, support: Support) -> Rule:
+    def rule(sample: Sample, support: Support) -> Backup:
         return maximising(eligible_actions(support(sample.states), sample.allowed))
 
     return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
@@ -78,7 +78,7 @@ def fqe(
 ) -> Fit:
     """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
 
-    def rule(sample: Sample, support: Support) -> Rule:
+    def rule(sample: Sample, support: Support) -> Backup:
         probabilities = evaluated_probabilities(log, sample, support, policy)
         return lambda q: probabilities
 
@@ -113,7 +113,7 @@ def support_of(sample: Sample, fitter: Fitter | Descending | None = None) -> Sup
     return Support.of(sample, StateIndex.of(sample) if sample.has_no_neighbours else None)
 
 
-def check_attainable(value: float, bounds: Attainable) -> None:
+def check_attainable(value: float, bounds: ValueBounds) -> None:
     low, high = min(bounds.limits[0], 0), max(bounds.limits[1], 0)
     slack = _OVERSHOOT * (max(bounds.high, 0) - min(bounds.low, 0)) + 1e-9
     if not np.isfinite(value) or not low - slack <= value <= high + slack:
@@ -127,7 +127,7 @@ def check_attainable(value: float, bounds: Attainable) -> None:
 def _fit(
     log: Log,
     function_class: Any,
-    rule: Callable[[Sample, Support], Rule],
+    rule: Callable[[Sample, Support], Backup],
     gamma: float | None,
     iterations: int | None,
     tol: float | None,
@@ -140,7 +140,7 @@ def _fit(
         check_count("iterations", iterations)
     if isinstance(function_class, type) or not isinstance(function_class, FunctionClass):
         function_class = Regressor(function_class)
-    sample, bounds = Sample.of(log), attainable(log, gamma)
+    sample, bounds = Sample.of(log), value_bounds(log, gamma)
     fitter = function_class.bind(sample, np.random.default_rng(seed))
     if tol is None:
         exact = fitter.linear and not isinstance(fitter, Adaptive) and iterations is None
@@ -154,7 +154,7 @@ def _fit(
         fitter,
         rule(sample, support),
         gamma=gamma,
-        steps=bounds.steps,
+        steps=bounds.effective_horizon,
         iterations=iterations,
         tol=tol,
         limits=bounds.limits,
@@ -165,7 +165,7 @@ def _fit(
     converged = outcome.converged or (log.horizon is not None and (iterations or 0) >= log.horizon)
     if not converged:
         _report_shortfall(outcome, endless=gamma == 1 and iterations is None and fitter.linear)
-    policy = Policy(log.schema, fitter.function(), support, chosen_on=np.sort(log.fingerprints))
+    policy = Policy(log.schema, fitter.function(), support, train_episodes=np.sort(log.fingerprints))
     return Fit(policy, start_value, gamma, outcome.iterations, outcome.residual, converged)
 
 

@@ -19,12 +19,12 @@ from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
-from bellfit.batch.attainable import discount
+from bellfit.batch.bounds import discount
 from bellfit.batch.minimax import Choice, Learned, allowed_values, bind_members
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 _HALVINGS = 30
 
 
@@ -105,7 +105,7 @@ class _Span:
             function = self._basis.combination(theta)
         else:
             function = LinearFunction(self._map, theta.reshape(-1, len(log.actions)))
-        policy = Policy(log.schema, function, chosen_on=np.sort(log.fingerprints))
+        policy = Policy(log.schema, function, train_episodes=np.sort(log.fingerprints))
         return LinearResidual(policy, theta, self._rows.loss(self.phi @ theta))
 
 
@@ -132,7 +132,7 @@ def linear_brm(
     rows = _Residuals(log, gamma, double_sample)
     span = _Span(rows, features, theta, seed)
     theta, loss = span.start, rows.loss(span.phi @ span.start)
-    for _ in range(_MOST_STEPS):
+    for _ in range(_MAX_STEPS):
         gradients = span.gradients(theta)
         gradients /= (scales := np.linalg.norm(gradients, axis=0) + ~gradients.any(axis=0))
         paired = rows.partners(gradients)
@@ -147,7 +147,7 @@ def linear_brm(
         if better is None:
             return span.result(log, theta)
         loss, theta = better
-    raise ConvergenceError(f"The residual still falls after {_MOST_STEPS} steps. Use fewer features.")
+    raise ConvergenceError(f"The residual still falls after {_MAX_STEPS} steps. Use fewer features.")
 
 
 def descend(

@@ -13,14 +13,14 @@ from bellfit.base.errors import ConvergenceError
 from bellfit.base.kernels import kernel
 from bellfit.base.progress import Progress, silent
 
-Rule = Callable[[Floats], Floats]
+Backup = Callable[[Floats], Floats]
 """From q (states, actions) to the probability of each action: greedy for control, fixed for evaluation."""
 
 # Values change fastest at first, so a structure is reshaped at gaps that double, and for the last iteration.
 _RESHAPED_AT = frozenset(2**power - 2 for power in range(1, 20))
 _WARM_UP = 31  # plain iterations that shape an adaptive fitter before the loop jumps to fixed points
-_MOST_JUMPS = 40
-_MOST_REFITS = 200  # for a fitter that is not linear, where each iteration is a whole refit
+_MAX_JUMPS = 40
+_MAX_REFITS = 200  # for a fitter that is not linear, where each iteration is a whole refit
 _WORK = 2e7  # cells visited by plain iterations where jumps fail
 _KRYLOV_WORK = 4e6  # numbers kept in a Krylov basis, beyond its least size
 _BLOWN_UP = 1e3  # times the attainable range
@@ -47,7 +47,7 @@ class _Greedy:
         return _greedy_probabilities(np.ascontiguousarray(q, float), self.eligible)
 
 
-def maximising(eligible: Bools) -> Rule:
+def maximising(eligible: Bools) -> Backup:
     """Return the rule that takes the best eligible action."""
     return _Greedy(eligible)
 
@@ -64,14 +64,14 @@ class Outcome:
 def bellman_loop(
     sample: Sample,
     fitter: Fitter | Descending,
-    rule: Rule,
+    rule: Backup,
     *,
     gamma: float,
     steps: float,
     iterations: int | None = None,
     tol: float = 1e-9,
-    most_jumps: int = _MOST_JUMPS,
-    most_plain: int = 100_000,
+    max_jumps: int = _MAX_JUMPS,
+    max_plain: int = 100_000,
     limits: tuple[float, float] = (-math.inf, math.inf),
     progress: Progress = silent,
 ) -> Outcome:
@@ -88,11 +88,11 @@ def bellman_loop(
     adaptive = fitter if isinstance(fitter, Adaptive) else None
     jumping = iterations is None and fitter.linear and gamma > 0
     warm_up = min(_WARM_UP, math.ceil(3 * steps)) if adaptive else 1
-    limit = iterations or min(most_plain, max(500, int(_WORK / len(sample.count))) if jumping else _MOST_REFITS)
+    limit = iterations or min(max_plain, max(500, int(_WORK / len(sample.count))) if jumping else _MAX_REFITS)
     ceiling = _BLOWN_UP * steps * np.abs(sample.reward).max()
     v, extra_fits, jumps, next_jump = np.zeros(len(sample.states)), 0, 0, warm_up - 1
     for iteration in range(limit):
-        progress("fitting", iteration, iterations or min(limit, warm_up + most_jumps))
+        progress("fitting", iteration, iterations or min(limit, warm_up + max_jumps))
         targets = sample.targets(v, gamma)
         # After a first jump the values have their final shape, so that is the last time to reshape.
         reshaping = iteration in _RESHAPED_AT or iteration + 1 == iterations if not jumps else iteration == warm_up
@@ -110,7 +110,7 @@ def bellman_loop(
             )
         # A residual cannot fall below rounding, however long the horizon.
         converged = gamma == 0 or residual <= size * max(tol / steps, 1e-14)
-        if iterations is None and (converged or jumps >= most_jumps):
+        if iterations is None and (converged or jumps >= max_jumps):
             break
         if jumping and iteration >= next_jump and iteration < limit - 1:
             correction, fits = _jump(sample, fitter, probabilities, gamma, change, size * tol / steps / 2)
@@ -125,7 +125,7 @@ def bellman_loop(
 def _descend(
     sample: Sample,
     fitter: Descending,
-    rule: Rule,
+    rule: Backup,
     gamma: float,
     steps: float,
     limits: tuple[float, float],

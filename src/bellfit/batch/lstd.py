@@ -20,17 +20,17 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import AccuracyWarning, LimitError
 from bellfit.base.kernels import blocks, in_threads, kernel, repeatable
-from bellfit.batch.attainable import attainable, discount
 from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities, support_of
+from bellfit.batch.bounds import discount, value_bounds
 from bellfit.batch.loop import maximising
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 
-MOST_WEIGHTS = 20_000
+MAX_WEIGHTS = 20_000
 
 _BLOCK = 4096  # cells whose features stay in the cache while they are sorted by action and multiplied
 _TEAMS = 8  # Blocks are summed in this many fixed groups, so that the result does not depend on the threads.
-_MOST_TEAM_WEIGHTS = 4000  # Each group holds a whole system, so a larger one is summed in one.
+_MAX_TEAM_WEIGHTS = 4000  # Each group holds a whole system, so a larger one is summed in one.
 
 
 def lstd(log: Log, policy: Any, features: Any, *, gamma: float | None = None, seed: int = 0) -> Fit:
@@ -67,7 +67,7 @@ def _gather(
     state: Ints,
     count: Floats,
     links: tuple[Ints, Ints, Floats],
-    chances: Floats,
+    by_action: Floats,
     features: Floats,
     out: Floats,
 ) -> int:
@@ -77,7 +77,7 @@ def _gather(
     for cell in cells:
         own, ahead, is_used = out[0, rows], out[1, rows], False
         for link in range(starts[cell], starts[cell + 1]):
-            weight = count[cell] * share[link] * chances[target[link]]
+            weight = count[cell] * share[link] * by_action[target[link]]
             if weight != 0:
                 there = features[target[link]]
                 if not is_used:
@@ -111,8 +111,8 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
         sample.successors.indices.astype(np.int64),
         sample.successors.data,
     )
-    chances, every_block = np.ascontiguousarray(probabilities.T), blocks(len(sample.count), _BLOCK)
-    teams = _TEAMS if size * actions <= _MOST_TEAM_WEIGHTS else 1
+    by_action, every_block = np.ascontiguousarray(probabilities.T), blocks(len(sample.count), _BLOCK)
+    teams = _TEAMS if size * actions <= _MAX_TEAM_WEIGHTS else 1
 
     def team_sums(team: int) -> tuple[Floats, Floats]:
         grams, flows = np.zeros((actions, size, size)), np.zeros((actions, size, actions, size))
@@ -125,7 +125,7 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
                     own *= np.sqrt(sample.count[cells, None])
                 grams[action] += own.T @ own
                 for following in taken:
-                    rows = _gather(cells, sample.state, sample.count, links, chances[following], features, pairs)
+                    rows = _gather(cells, sample.state, sample.count, links, by_action[following], features, pairs)
                     flows[action, :, following] += pairs[0, :rows].T @ pairs[1, :rows]
         return grams, flows
 
@@ -142,9 +142,9 @@ class _Problem:
         self.feature_map = self.linear.feature_map(self.sample, np.random.default_rng(seed))
         states = self.sample.states
         first = self.feature_map(states[:1])
-        if (weights := first.shape[1] * self.sample.actions) > MOST_WEIGHTS:
+        if (weights := first.shape[1] * self.sample.actions) > MAX_WEIGHTS:
             raise LimitError(
-                f"Features times actions make {weights:,} weights, above the limit of {MOST_WEIGHTS:,}. Use fewer "
+                f"Features times actions make {weights:,} weights, above the limit of {MAX_WEIGHTS:,}. Use fewer "
                 "features, or fqi and fqe, which never form the whole system."
             )
         self.support: Support = support_of(self.sample)
@@ -183,7 +183,7 @@ class _Problem:
         sums = target_moments(self.features, self.sample, self.sample.targets(v, self.gamma))
         backed_up = (probabilities * (self.features @ self._fitter.theta(sums))).sum(axis=1)
         start_value = float(self.sample.starts @ v)
-        check_attainable(start_value, attainable(self.log, self.gamma))
+        check_attainable(start_value, value_bounds(self.log, self.gamma))
         function = LinearFunction(self.feature_map, theta)
-        policy = Policy(self.log.schema, function, self.support, chosen_on=np.sort(self.log.fingerprints))
+        policy = Policy(self.log.schema, function, self.support, train_episodes=np.sort(self.log.fingerprints))
         return Fit(policy, start_value, self.gamma, iterations, float(np.abs(backed_up - v).max()), converged)

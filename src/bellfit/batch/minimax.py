@@ -15,7 +15,7 @@ from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
-from bellfit.batch.attainable import discount
+from bellfit.batch.bounds import discount
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
 
@@ -37,7 +37,7 @@ class Choice(Learned):
     @classmethod
     def of(cls, log: Log, members: FiniteFitter, losses: Floats) -> "Choice":
         index = int(first_least(losses))
-        return cls(Policy(log.schema, members.member(index), chosen_on=np.sort(log.fingerprints)), index, losses)
+        return cls(Policy(log.schema, members.member(index), train_episodes=np.sort(log.fingerprints)), index, losses)
 
 
 def bind_members(functions: Finite, sample: Sample) -> FiniteFitter:

@@ -13,8 +13,8 @@ from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
 from bellfit.approx.table import Table
 from bellfit.base.arrays import Floats
-from bellfit.batch.attainable import discount
 from bellfit.batch.bellman import Fit, fqi
+from bellfit.batch.bounds import discount
 from bellfit.batch.minimax import bind_members
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema, StateColumn
@@ -60,4 +60,4 @@ def learn_from_profiles(log: Log, functions: Finite, *, gamma: float | None = No
         assert on_profiles.support is not None
         return np.where(on_profiles.support(profiles) > 0, on_profiles.function(profiles), -np.inf)
 
-    return replace(fit, policy=Policy(log.schema, lifted, chosen_on=on_profiles.chosen_on))
+    return replace(fit, policy=Policy(log.schema, lifted, train_episodes=on_profiles.train_episodes))

@@ -18,10 +18,10 @@ from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Kept, Workers
 from bellfit.base.errors import ConvergenceError
 from bellfit.base.progress import Progress, silent
-from bellfit.batch.loop import Rule, bellman_loop, maximising
+from bellfit.batch.loop import Backup, bellman_loop, maximising
 from bellfit.policies.policy import Policy
 
-MOST_PASSES = 4
+MAX_PASSES = 4
 _SETTLED = 0.03  # of the first pass's change, which is the pilot's noise
 
 
@@ -33,10 +33,10 @@ def _sums(policy: Policy, gamma: float, with_design: bool, sample: Sample) -> li
 
 def _eligible(policy: Policy, sample: Sample) -> Any:
     assert policy.support is not None
-    return eligible_actions(policy.support(sample.states), sample.allowed, policy.least_rows)
+    return eligible_actions(policy.support(sample.states), sample.allowed, policy.min_rows)
 
 
-def _always(choices: Floats) -> Rule:
+def _always(choices: Floats) -> Backup:
     return lambda q: choices
 
 
@@ -65,7 +65,7 @@ def refit(
     *,
     gamma: float,
     steps: float,
-    most_passes: int = MOST_PASSES,
+    max_passes: int = MAX_PASSES,
     settled: float = _SETTLED,
     progress: Progress = silent,
 ) -> Any:
@@ -76,11 +76,11 @@ def refit(
     sums = SUMS[type(policy.function)](policy.function, pilot)
     fitter = _PilotFitter(sums, sums.solver(settings, sums.design(), pilot.rows))
     rule, current, changes = maximising(_eligible(policy, pilot)), sums.parameters, []
-    for done in range(most_passes):
+    for done in range(max_passes):
         job = partial(_sums, replace(policy, function=sums.function(current)), gamma, not done)
         totals: list[Any] = [0.0, 0.0]
         for index, own in enumerate(workers.map(job, samples)):
-            progress("fitting all rows", done * len(samples) + index, most_passes * len(samples))
+            progress("fitting all rows", done * len(samples) + index, max_passes * len(samples))
             totals = [total + summand for total, summand in zip(totals, own, strict=False)]
         if not done:
             solve = sums.solver(settings, totals[1], rows)
@@ -93,13 +93,11 @@ def refit(
         )
         if changes[-1] <= min(changes):
             best = backed_up
-        if not pilot.successors.nnz or not gamma or changes[-1] <= settled * changes[0] or done + 1 == most_passes:
+        if not pilot.successors.nnz or not gamma or changes[-1] <= settled * changes[0] or done + 1 == max_passes:
             break
         rest = replace(pilot, reward=gamma * (pilot.successors @ change))
         try:
-            bellman_loop(
-                rest, fitter, _always(choices), gamma=gamma, steps=steps, tol=0.1, most_jumps=2, most_plain=300
-            )
+            bellman_loop(rest, fitter, _always(choices), gamma=gamma, steps=steps, tol=0.1, max_jumps=2, max_plain=300)
         except ConvergenceError:
             break
         current = backed_up + fitter.parameters

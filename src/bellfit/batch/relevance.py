@@ -10,27 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.approx.embedding import NUMBER, Embedding
 from bellfit.approx.forest import Forest
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import NUMBER, Standardiser
 from bellfit.base.arrays import Bools, Floats
-from bellfit.batch.loop import Rule, bellman_loop
+from bellfit.batch.loop import Backup, bellman_loop
 
 _PROBE_TREES, _PILOT_TREES = 4, 8
-_MOST_PROBES = 14
-_MOST_ITERATIONS = 28
+_MAX_PROBES = 14
+_MAX_ITERATIONS = 28
 _STRETCHES = 40
-_MOST_CELLS = 16_000
-_MOST_SUSPECTS = 12
+_MAX_CELLS = 16_000
+_MAX_SUSPECTS = 12
 _SIGNIFICANT = 2.7  # standard errors
-_LEAST_GAIN = 0.002  # as a share of the variance
-_LEAST_FURTHER_GAIN = (
-    0.04  # A column that only echoes a given one, or only breaks a policy's ties, is not worth an axis.
-)
+_MIN_GAIN = 0.002  # as a share of the variance
+_MIN_FURTHER_GAIN = 0.04  # A column that only echoes a given one, or only breaks a policy's ties, is not worth an axis.
 _PERSISTENT = 0.8  # A column can drift out of the log only if its next value correlates this much with itself,
 _STEERED = 0.1  # and the actions explain this share of the rest.
-_LEAST_STRETCH = 0.35
+_MIN_STRETCH = 0.35
 _CATEGORY_STRETCH = 2.0  # Local features that straddle categories would let the fitted chain leak between them.
 
 
@@ -55,7 +53,7 @@ class _Probe:
         # Cells stand in the log's order, so a stretch of them holds whole episodes, and stretches are independent.
         cells = np.arange(len(sample.count))
         self._stretch = cells * _STRETCHES // len(cells)
-        kept = cells % -(-len(cells) // _MOST_CELLS) == 0
+        kept = cells % -(-len(cells) // _MAX_CELLS) == 0
         self._halves = [cells[kept & (self._stretch % 2 == side)] for side in (0, 1)]
 
     def predictors(self, targets: Floats, known: Bools) -> Bools:
@@ -63,13 +61,13 @@ class _Probe:
             return known
         losses, spread = np.zeros((len(known), _STRETCHES)), np.average((targets - targets.mean()) ** 2)
         for grown_on, tested_on in (self._halves, self._halves[::-1]):
-            half, other = self._sample.only(grown_on), self._sample.only(tested_on)
+            half, other = self._sample.subset(grown_on), self._sample.subset(tested_on)
             fitter = Forest(trees=_PROBE_TREES, min_leaf=_leaf_rows(half)).bind(half, self._rng)
             fitter.adapt(targets[grown_on])
             fitter.fit(targets[grown_on])
             function, gains, rows = fitter.function(), fitter.importances().sum(axis=0), np.arange(len(tested_on))
             errors = (function(other.states)[rows, other.action] - targets[tested_on]) ** 2
-            for column in np.argsort(-gains * ~known)[: min(_MOST_SUSPECTS, np.count_nonzero(gains * ~known))]:
+            for column in np.argsort(-gains * ~known)[: min(_MAX_SUSPECTS, np.count_nonzero(gains * ~known))]:
                 shuffled = other.states.copy()
                 self._rng.shuffle(shuffled[:, column])
                 worse = (function(shuffled)[rows, other.action] - targets[tested_on]) ** 2 - errors
@@ -90,12 +88,12 @@ def relevant_columns(
     relevant = (np.arange(columns) == sample.schema.clock) | (np.arange(columns) >= columns - given)
     if columns == 1:
         return np.ones(1, bool)
-    embedding = Embedding.of(sample.schema, sample.states)
-    predictors = _Probe(sample, _LEAST_GAIN if known is None and not given else _LEAST_FURTHER_GAIN, rng).predictors
+    standardiser = Standardiser.of(sample.schema, sample.states)
+    predictors = _Probe(sample, _MIN_GAIN if known is None and not given else _MIN_FURTHER_GAIN, rng).predictors
 
     def surprises(column: int) -> Iterator[Floats]:
         """Yield what the next value of a column holds beyond its present one."""
-        x = embedding.weighted((np.arange(columns) == column).astype(float))(sample.states)
+        x = standardiser.weighted((np.arange(columns) == column).astype(float))(sample.states)
         if x.shape[1]:
             surprise, _ = _beyond_itself(sample, (x @ rng.normal(size=x.shape[1]))[:, None])
             if surprise.std() > 1e-6:
@@ -108,7 +106,7 @@ def relevant_columns(
         relevant, probed = known.copy(), known.copy()
     if choices is not None and sample.successors.nnz:
         relevant = predictors(choices[sample.state] @ rng.normal(size=sample.actions), relevant)
-    while sample.successors.nnz and not relevant.all() and (relevant & ~probed).any() and probed.sum() < _MOST_PROBES:
+    while sample.successors.nnz and not relevant.all() and (relevant & ~probed).any() and probed.sum() < _MAX_PROBES:
         column = int(np.argmax(relevant & ~probed))
         probed[column] = True
         for surprise in surprises(column):
@@ -130,14 +128,14 @@ def _beyond_itself(sample: Sample, x: Floats) -> tuple[Floats, Floats]:
 def steered_columns(sample: Sample) -> Bools:
     """Return the number columns that a policy could push, step by step, beyond what the log shows."""
     steered = np.zeros(len(sample.schema.columns), bool)
-    embedding = Embedding.of(sample.schema, sample.states)
-    numbers = embedding.level == NUMBER
+    standardiser = Standardiser.of(sample.schema, sample.states)
+    numbers = standardiser.level == NUMBER
     if not sample.successors.nnz or not numbers.any():
         return steered
-    x = embedding(sample.states)[:, numbers]
+    x = standardiser(sample.states)[:, numbers]
     surprise, correlation = _beyond_itself(sample, x)
     slow = correlation > _PERSISTENT
-    surprise, x, column = surprise[:, slow], x[sample.state][:, slow], embedding.column[numbers][slow]
+    surprise, x, column = surprise[:, slow], x[sample.state][:, slow], standardiser.column[numbers][slow]
     total = (surprise**2).sum(axis=0)
     for _ in range(2):  # The action moves a speed, and the speed a position.
         drivers = np.column_stack([np.eye(sample.actions)[sample.action], x[:, steered[column]]])
@@ -148,14 +146,14 @@ def steered_columns(sample: Sample) -> Bools:
 
 
 def pilot(
-    sample: Sample, rule: Rule, relevant: Bools, *, gamma: float, steps: float, rng: np.random.Generator
+    sample: Sample, rule: Backup, relevant: Bools, *, gamma: float, steps: float, rng: np.random.Generator
 ) -> Pilot:
     names = [column.name for column, matters in zip(sample.schema.columns, relevant, strict=True) if matters]
     fitter = Forest(trees=_PILOT_TREES, min_leaf=_leaf_rows(sample), columns=names).bind(sample, rng)
-    iterations = min(_MOST_ITERATIONS, int(np.ceil(1.5 * steps)) if steps > 1 else 1)
+    iterations = min(_MAX_ITERATIONS, int(np.ceil(1.5 * steps)) if steps > 1 else 1)
     outcome = bellman_loop(sample, fitter, rule, gamma=gamma, steps=steps, iterations=iterations)
     gains = fitter.importances().sum(axis=0)
     # The error of a local fit grows with a column's effect, and shrinks only slowly with more centres.
-    stretch = np.maximum((gains / gains.max()) ** (1 / 3), _LEAST_STRETCH) if gains.any() else np.ones_like(gains)
+    stretch = np.maximum((gains / gains.max()) ** (1 / 3), _MIN_STRETCH) if gains.any() else np.ones_like(gains)
     stretch *= [1 if column.categories is None else _CATEGORY_STRETCH for column in sample.schema.columns]
     return Pilot(fitter.function(), sample.targets(outcome.v, gamma), stretch * relevant)

@@ -9,7 +9,7 @@ from bellfit.approx.support import Support
 from bellfit.approx.table import StateIndex
 from bellfit.diagnostics.rules import in_order, sums_by, where
 
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 _SURELY_MISSING = 0.05  # the chance that a log that mixes its actions evenly still leaves such a hole somewhere
 
 
@@ -39,7 +39,7 @@ class LogCoverage:
 def log_coverage(sample: Sample) -> LogCoverage:
     """Count the actions in each state where there are few, and else in regions that differ in their mix of actions."""
     index = StateIndex.of(sample)
-    support = Support.of(sample, index if len(index) <= _MOST_LISTED or sample.has_no_neighbours else None)
+    support = Support.of(sample, index if len(index) <= _MAX_LISTED or sample.has_no_neighbours else None)
     places, names = support.places, [str(label) for label in sample.schema.actions]
     place = places.locate(sample.states)[0]
     counts = sample.totals(place, len(places), sample.count)
@@ -52,7 +52,7 @@ def log_coverage(sample: Sample) -> LogCoverage:
     looks = np.count_nonzero(expected) * (1 if isinstance(places, StateIndex) else 100)
     missing = (support.counts == 0) & (expected > np.log(looks / _SURELY_MISSING))
     held = [one for one in in_order(places) if rows[one]]
-    listed = set(sorted(held, key=lambda one: (not missing[one].any(), -rows[one]))[:_MOST_LISTED])
+    listed = set(sorted(held, key=lambda one: (not missing[one].any(), -rows[one]))[:_MAX_LISTED])
     lost = (open_rows * missing).sum(axis=0) / sample.rows
     return LogCoverage(
         [ActionCoverage(name, int(totals[a]), totals[a] / sample.rows, lost[a]) for a, name in enumerate(names)],

@@ -16,7 +16,7 @@ from bellfit.mdp.measures.lstd import ROUNDING, lstd_bounds
 from bellfit.mdp.measures.span import Span
 
 _CLEAR_OF_ZERO = 3.0  # standard errors
-_MOST_UNSEEN = 0.5  # Beyond this the states hardly repeat, and the part of the norm that is seen means nothing.
+_MAX_UNSEEN = 0.5  # Beyond this the states hardly repeat, and the part of the norm that is seen means nothing.
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def amplification(
         sigma_min=bounds.sigma_min,
         sigma_min_error=error,
         singular=singular,
-        projected_norm=bounds.projected_norm if unseen <= _MOST_UNSEEN else None,
+        projected_norm=bounds.projected_norm if unseen <= _MAX_UNSEEN else None,
         projected_norm_at_least=float(np.linalg.norm(cross, 2)),
         unseen_share=unseen,
         bound=None if unseen or singular else bounds.sharp_bound,

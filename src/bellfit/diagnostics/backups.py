@@ -20,7 +20,7 @@ from bellfit.mdp.measures.lstd import ROUNDING
 from bellfit.mdp.measures.span import Span
 
 _DEPTHS = (0, 1, 10)  # The members tested are these iterates of fitted Q iteration. The first backup is the reward.
-_LEAST_ROWS = 60
+_MIN_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def backup_test(
     """Return None if the log is too small for the class."""
     fitter = linear.bind(sample, rng)
     features = dense(fitter.features)[sample.of_point[log.point]]
-    if min(held.sum(), (~held).sum()) < max(_LEAST_ROWS, 2 * features.shape[1] * sample.actions):
+    if min(held.sum(), (~held).sum()) < max(_MIN_ROWS, 2 * features.shape[1] * sample.actions):
         return None
     sides = [
         (rows, Span(features[rows]))
@@ -54,7 +54,7 @@ def backup_test(
             residuals[rows] = span.residual(values[rows])
         return residuals
 
-    searched = replace(sample.only(sample.of_row[~held]), count=np.ones(np.count_nonzero(~held)))
+    searched = replace(sample.subset(sample.of_row[~held]), count=np.ones(np.count_nonzero(~held)))
     forest = Forest(trees=10, min_leaf=max(5, round(np.sqrt(searched.rows / sample.actions) / 2)))
     eligible = eligible_actions(support_of(sample)(sample.states), sample.allowed)
     depths = [depth for depth in _DEPTHS if not depth or (gamma and sample.successors.nnz)]

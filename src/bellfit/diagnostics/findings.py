@@ -15,7 +15,7 @@ from bellfit.diagnostics.wording import number, percent
 
 LEVEL = 0.05
 _FEW_ROWS = 30
-_MOST_SENTENCES = 4
+_MAX_SENTENCES = 4
 
 Status = Literal["ok", "problem", "not tested", "advice"]
 
@@ -29,8 +29,8 @@ class Finding:
 
 
 def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_SENTENCES
-    return ", ".join(f"`{name}`" for name in names[:_MOST_SENTENCES]) + (f" and {more} more" if more > 0 else "")
+    more = len(names) - _MAX_SENTENCES
+    return ", ".join(f"`{name}`" for name in names[:_MAX_SENTENCES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _chance(p_value: float) -> str:
@@ -40,7 +40,7 @@ def _chance(p_value: float) -> str:
 def on_coverage(coverage: LogCoverage) -> Finding:
     total, sentences = sum(one.rows for one in coverage.actions), []
     holes = sorted((region for region in coverage.regions if region.missing), key=lambda region: -region.rows)
-    for region in holes[:_MOST_SENTENCES]:
+    for region in holes[:_MAX_SENTENCES]:
         spilled = any(n for n, one in zip(region.counts, coverage.actions, strict=True) if one.action in region.missing)
         verb = ("is" if len(region.missing) == 1 else "are") + (" almost" if spilled else "")
         share = percent(region.rows / total)
@@ -150,7 +150,7 @@ def on_more_data(appraisal: Appraisal, spots: list[Spot]) -> Finding:
             f"narrow the interval by about {percent(spot.narrowing * width.noise / whole)}."
             for spot in spots
             if spot.rows
-        ][:_MOST_SENTENCES]
+        ][:_MAX_SENTENCES]
         gain = percent((1 - np.sqrt(0.5)) * width.noise / whole)
         sentences.append(
             f"Twice as many episodes of the same kind would narrow it by about {gain}, through less noise."

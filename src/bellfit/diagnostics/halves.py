@@ -5,7 +5,7 @@ import numpy as np
 from bellfit.base.arrays import Bools, Ints
 from bellfit.logs.log import Log
 
-_LEAST_UNITS = 60
+_MIN_UNITS = 60
 
 
 def halves(log: Log, rng: np.random.Generator) -> tuple[Ints, Bools]:
@@ -14,6 +14,6 @@ def halves(log: Log, rng: np.random.Generator) -> tuple[Ints, Bools]:
     A unit is a group of episodes or, where those are few, a stretch of rows.
     """
     unit = log.group[log.episode]
-    if unit.max() + 1 < _LEAST_UNITS:
-        unit = np.arange(log.transitions) * _LEAST_UNITS // log.transitions
+    if unit.max() + 1 < _MIN_UNITS:
+        unit = np.arange(log.transitions) * _MIN_UNITS // log.transitions
     return unit, (rng.permutation(int(unit.max()) + 1) % 2 == 1)[unit]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
 
 from bellfit.base.arrays import Floats
-from bellfit.batch.attainable import Attainable
+from bellfit.batch.bounds import ValueBounds
 from bellfit.batch.importance import effective_size
 from bellfit.diagnostics.valuation import Valuation
 from bellfit.logs.log import Log
@@ -38,7 +38,7 @@ class Errors:
     effective_episodes: float
 
     @classmethod
-    def of(cls, valuation: Valuation, log: Log, bounds: Attainable) -> "Errors":
+    def of(cls, valuation: Valuation, log: Log, bounds: ValueBounds) -> "Errors":
         fitted, gaps = valuation.reading, valuation.gaps
         squares, sizes = fitted.tally.squares, fitted.tally.sizes
         # Count one more row, as surprising as any in the log: a rare outcome may have missed the weighted rows.

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.radial import RadialMap
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Bools, Floats
-from bellfit.batch.attainable import Attainable
+from bellfit.batch.bounds import ValueBounds
 from bellfit.batch.level import Level
 from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.focus import Focus
@@ -22,10 +22,10 @@ from bellfit.diagnostics.trends import trends
 
 _LOGGED_FOCUS = 0.1
 _COARSEST = 16  # centres
-_MOST_UNKNOWNS = 1400  # centres times actions, since the solve is dense
+_MAX_UNKNOWNS = 1400  # centres times actions, since the solve is dense
 _SMOOTHINGS = (0.003, 0.03, 0.3, 1.0)
-_MOST_CANCELLATION = 1.6
-_MOST_NOISE_GROWTH = 2.0  # A finer fit whose standard error grows by more than this is too thin to believe.
+_MAX_CANCELLATION = 1.6
+_MAX_NOISE_GROWTH = 2.0  # A finer fit whose standard error grows by more than this is too thin to believe.
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,11 +55,11 @@ class Ladder:
         return max(self.smoothing_bias, *(abs(rival.estimate - self.finest.reading.estimate) for rival in rivals))
 
 
-def is_stable(fitted: Reading, bounds: Attainable) -> bool:
+def is_stable(fitted: Reading, bounds: ValueBounds) -> bool:
     slack = 0.05 * (bounds.high - bounds.low) + 1e-6 * abs(bounds.high)
     inside = min(bounds.low, 0) - slack <= fitted.estimate <= max(bounds.high, 0) + slack
-    endless = fitted.tally.total > (20 if bounds.open_ended else 1.1) * bounds.steps
-    return inside and not endless and fitted.cancellation <= _MOST_CANCELLATION
+    endless = fitted.tally.total > (20 if bounds.open_ended else 1.1) * bounds.effective_horizon
+    return inside and not endless and fitted.cancellation <= _MAX_CANCELLATION
 
 
 def climb(
@@ -67,15 +67,15 @@ def climb(
     relevant: Bools,
     mixes: Mixes | None,
     *,
-    bounds: Attainable,
+    bounds: ValueBounds,
     rng: np.random.Generator,
 ) -> Ladder:
     """Fit the policy coarsely, and then as finely as the effective number of rows bears."""
     level = Level.of(scope.log, scope.gamma)
     sample, at_states, gamma = level.removed(scope.sample), scope.filled_at_states, scope.gamma
     seen = sample if mixes is None else mixes.widened(sample)
-    guide = pilot(seen, lambda q: at_states, relevant, gamma=gamma, steps=bounds.steps, rng=rng)
-    embedding, logged = Embedding.of(seen.schema, seen.states), sample.visits / sample.rows
+    guide = pilot(seen, lambda q: at_states, relevant, gamma=gamma, steps=bounds.effective_horizon, rng=rng)
+    standardiser, logged = Standardiser.of(seen.schema, seen.states), sample.visits / sample.rows
     global_trends = trends(sample, guide.targets)
 
     def plainly(function: Callable[[Floats], Any]) -> Callable[[Floats], Any]:
@@ -83,19 +83,19 @@ def climb(
 
     def rung(centres: int, used: Floats, below: Rung | None) -> Rung:
         """`used` is the policy's share of time in each state, as far as it is known. Half of the centres follow it."""
-        focus = Focus.of(embedding, guide.stretch, seen.states, used + _LOGGED_FOCUS * logged)
+        focus = Focus.of(standardiser, guide.stretch, seen.states, used + _LOGGED_FOCUS * logged)
         local = RadialMap.of(focus, seen.states, logged + used, centres, rng)
         basis = Basis(plainly(local), global_trends, level)
         lens = scope.lens(basis, features := basis(sample.states))
         for smoothing in _SMOOTHINGS:
             view = lens.view(at_states, gamma, smoothing)
             fitted = scope.read(view)
-            calm = below is None or fitted.variance <= _MOST_NOISE_GROWTH**2 * below.reading.variance
+            calm = below is None or fitted.variance <= _MAX_NOISE_GROWTH**2 * below.reading.variance
             if calm and is_stable(fitted, bounds):
                 break
         return Rung(basis, features, lens, smoothing, view, fitted)
 
-    most = max(1, _MOST_UNKNOWNS // sample.actions)
+    most = max(1, _MAX_UNKNOWNS // sample.actions)
     rungs = [rung(min(_COARSEST, -(-most // 4)), logged, None)]
     finest = int(np.clip(0.8 * rungs[0].reading.effective_rows ** (2 / 3), min(most, 2 * _COARSEST), most))
     # The coarsest fit is the finest one's rival only if it is near enough, and was stable without much smoothing.

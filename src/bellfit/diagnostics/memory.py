@@ -9,17 +9,17 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.logs.log import Log
 from bellfit.mdp.measures.span import Span
 
 _FEW_COLUMNS = 4  # Up to this many are all matched on, and beyond it only those that matter.
-_MOST_COORDINATES = 20
-_MOST_ROWS, _MOST_CELLS = 40_000, 160_000
-_LEAST_PAIRS = 30
+_MAX_COORDINATES = 20
+_MAX_ROWS, _MAX_CELLS = 40_000, 160_000
+_MIN_PAIRS = 30
 _APART = 1e3  # how far from each other different actions and categories lie
-_LEAST_SHARE = 0.01  # Near states still differ a little, and in an outcome free of noise that shows, but stays small.
+_MIN_SHARE = 0.01  # Near states still differ a little, and in an outcome free of noise that shows, but stays small.
 _DRAWS = 4000
 
 
@@ -37,26 +37,26 @@ def memory_test(log: Log, relevant: Bools, held: Bools, rng: np.random.Generator
     columns = log.schema.columns
     relevant = relevant | (len(columns) <= _FEW_COLUMNS)
     rows = np.flatnonzero(log.step > 0)
-    rows = rng.permutation(rows)[: max(3000, min(_MOST_ROWS, _MOST_CELLS // int(relevant.sum())))]
-    if min(held[rows].sum(), (~held[rows]).sum()) < _LEAST_PAIRS:
+    rows = rng.permutation(rows)[: max(3000, min(_MAX_ROWS, _MAX_CELLS // int(relevant.sum())))]
+    if min(held[rows].sum(), (~held[rows]).sum()) < _MIN_PAIRS:
         return None
     one, other, exact = _pairs(log, rows, relevant, held, rng)
-    if len(one) < _LEAST_PAIRS:
+    if len(one) < _MIN_PAIRS:
         return None
 
     rows = np.append(one, other)
-    embedding = Embedding.of(log.schema, log.states)
-    kept = np.argsort(~relevant[embedding.column], kind="stable")[:_MOST_COORDINATES]
-    embedding = replace(embedding, **{name: part[kept] for name, part in vars(embedding).items()})
+    standardiser = Standardiser.of(log.schema, log.states)
+    kept = np.argsort(~relevant[standardiser.column], kind="stable")[:_MAX_COORDINATES]
+    standardiser = replace(standardiser, **{name: part[kept] for name, part in vars(standardiser).items()})
     following = np.where(log.terminated, log.point, log.next_point)
     before, now, after = (
-        embedding(log.states[points]) for points in (log.point[rows - 1], log.point[rows], following[rows])
+        standardiser(log.states[points]) for points in (log.point[rows - 1], log.point[rows], following[rows])
     )
-    names, matters = [f"`{columns[j].name}`" for j in embedding.column], relevant[embedding.column]
+    names, matters = [f"`{columns[j].name}`" for j in standardiser.column], relevant[standardiser.column]
     outcomes = [("the reward", log.reward[rows]), ("the end of the episode", 1.0 * log.terminated[rows])]
     outcomes += [(f"the next {names[j]}", after[:, j] - now[:, j]) for j in np.flatnonzero(matters)]
     pasts = [("the previous reward", log.reward[rows - 1])]
-    pasts += [(name, amounts[rows]) for name, amounts in _earlier_luck(log, embedding)]
+    pasts += [(name, amounts[rows]) for name, amounts in _earlier_luck(log, standardiser)]
     pasts += [(f"the previous {name}", before[:, j] - now[:, j]) for j, name in enumerate(names)]
     common = np.argsort(-np.bincount(log.action), kind="stable")[: min(len(log.actions) - 1, 8) or 1]
     pasts += [("the previous action", 1.0 * (log.action[rows - 1] == action)) for action in common]
@@ -75,7 +75,7 @@ def memory_test(log: Log, relevant: Bools, held: Bools, rng: np.random.Generator
     products = (y[:, :, None] * x[:, None, :]).reshape(len(one), -1)
     shares = ((y.T @ x) ** 2 / np.maximum((x**2).sum(axis=0), 1e-300) / (2 * len(one))).ravel()
     products /= np.maximum(np.linalg.norm(products, axis=0), 1e-300)
-    scores = np.abs(products.sum(axis=0)) * (exact | (shares >= _LEAST_SHARE))
+    scores = np.abs(products.sum(axis=0)) * (exact | (shares >= _MIN_SHARE))
     # With no memory each product is as likely to have either sign, so the scores are nearly normal.
     strengths, axes = np.linalg.eigh(products.T @ products)
     chance = np.abs(rng.normal(size=(_DRAWS, len(axes))) * np.sqrt(np.maximum(strengths, 0)) @ axes.T).max(axis=1)
@@ -110,9 +110,9 @@ def _pairs(log: Log, rows: Ints, relevant: Bools, held: Bools, rng: np.random.Ge
     return rows[first[close]], rows[second[close]], not distance[close].any()
 
 
-def _earlier_luck(log: Log, embedding: Embedding) -> list[tuple[str, Floats]]:
+def _earlier_luck(log: Log, standardiser: Standardiser) -> list[tuple[str, Floats]]:
     """Return how far an episode's earlier rewards lay above a straight-line fit: all, and the same action's."""
-    states, luck = embedding(log.states[log.point]), np.empty(log.transitions)
+    states, luck = standardiser(log.states[log.point]), np.empty(log.transitions)
     for action in np.unique(log.action):
         own = log.action == action
         luck[own] = Span(np.column_stack([np.ones(own.sum()), states[own]])).residual(log.reward[own])

@@ -16,8 +16,8 @@ from bellfit.diagnostics.trends import Trends, Whitened
 from bellfit.logs.schema import Schema, StateColumn
 
 _FEW_COLUMNS = 6  # Local fits resolve this many columns by themselves.
-_MOST_MIXES = 6
-_LEAST_GAIN = 0.01  # of a predicted quantity's variance
+_MAX_MIXES = 6
+_MIN_GAIN = 0.01  # of a predicted quantity's variance
 _EXPLAINED = 0.9  # of each mix's variance, by the columns that matter, for the mixes to add nothing
 
 
@@ -69,14 +69,14 @@ def find_mixes(sample: Sample, choices: Floats, relevant: Bools) -> Mixes | None
     def take(outcome: Floats, rows: Floats = sample.count) -> None:
         """Add the direction that predicts an outcome (cells,) in these rows, if it beats noise and is new."""
         nonlocal found
-        if not rows.any() or found.shape[1] == _MOST_MIXES:
+        if not rows.any() or found.shape[1] == _MAX_MIXES:
             return
         outcome = outcome - np.average(outcome, weights=rows)
         slope, spread = here.T @ (rows * outcome), rows @ outcome**2
         noise = float(spread) / sample.rows
         slope = _shrunk(slope, noise).astype(float)
         slope -= found @ (found.T @ slope)
-        if slope @ slope > noise * (4 * np.sqrt(2 * len(slope)) + 8 + _LEAST_GAIN * rows.sum()):
+        if slope @ slope > noise * (4 * np.sqrt(2 * len(slope)) + 8 + _MIN_GAIN * rows.sum()):
             found = np.column_stack([found, slope / np.linalg.norm(slope)])
 
     def within_actions(outcome: Floats) -> Floats:
@@ -98,11 +98,11 @@ def find_mixes(sample: Sample, choices: Floats, relevant: Bools) -> Mixes | None
 
     if not found.shape[1]:
         return None
-    mixed, own = z @ found, whitened.x[:, relevant[whitened.embedding.column]]
+    mixed, own = z @ found, whitened.x[:, relevant[whitened.standardiser.column]]
     missed = (mixed - own @ np.linalg.lstsq(own, mixed)[0]).var(axis=0) / mixed.var(axis=0)
     if relevant.sum() <= _FEW_COLUMNS and missed.max() <= 1 - _EXPLAINED:
         return None
     trends = whitened.trends(found)
-    strongest = whitened.embedding.column[np.abs(trends.directions).argmax(axis=0)]
+    strongest = whitened.standardiser.column[np.abs(trends.directions).argmax(axis=0)]
     names = (f"mix {place + 1}, of {sample.schema.columns[j].name} and others" for place, j in enumerate(strongest))
     return Mixes(trends, tuple(names))

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import PolynomialMap, monomials
 from bellfit.approx.linear import pseudo_inverse
 from bellfit.approx.logistic import logistic_slopes
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.diagnostics.surface import Surface
 from bellfit.logs.log import Log
 
-_MOST_TERMS = 130
+_MAX_TERMS = 130
 _ROWS_A_TERM = 8
 _FIT_ROWS = 4000
 _TEST_ROWS = 1500
-_END_ROWS, _LEAST_ENDS = 10_000, 8
+_END_ROWS, _MIN_ENDS = 10_000, 8
 _CLEARLY_FEWER = 0.8
-_MOST_ERROR = 0.5  # of the spread of a column's change under one action; pure noise gives 1.4
-_LEAST_MATCHED_ENDS = 0.2  # the share of terminations that must be predicted
+_MAX_ERROR = 0.5  # of the spread of a column's change under one action; pure noise gives 1.4
+_MIN_MATCHED_ENDS = 0.2  # the share of terminations that must be predicted
 
 
 class Step(NamedTuple):
@@ -42,22 +42,22 @@ def _some(rows: Ints, most: int) -> Ints:
 class Moves:
     """The moves of some of a log's rows. `moving` are the number columns that matter."""
 
-    def __init__(self, log: Log, rows: Ints, embedding: Embedding, moving: Ints) -> None:
-        self._log, self.embedding, self._moving = log, embedding, moving
+    def __init__(self, log: Log, rows: Ints, standardiser: Standardiser, moving: Ints) -> None:
+        self._log, self.standardiser, self._moving = log, standardiser, moving
         self._rows = [rows[log.action[rows] == action] for action in range(len(log.actions))]
         self._trees = [self._tree(own) for own in self._rows]
         self._low, self._high = log.states.min(axis=0), log.states.max(axis=0)
         self._trends = [self._fit(_some(own[~log.terminated[own]], _FIT_ROWS)) for own in self._rows]
         self._surface = Surface.of(log.states[log.point[_some(rows, _FIT_ROWS)]][:, moving])
-        self._quadratic = PolynomialMap(embedding, monomials(len(embedding.column), 2))
+        self._quadratic = PolynomialMap(standardiser, monomials(len(standardiser.column), 2))
         self._end_rule: Floats | None = None
         self._kinds: dict[tuple[int, int], tuple[Ints, Any]] = {}  # rows and their tree, by action and by end
 
     def _fit(self, rows: Ints) -> tuple[PolynomialMap, Floats]:
         """Fit the change of the number columns, and the reward where it is smooth."""
-        log, size, room = self._log, len(self.embedding.column), min(_MOST_TERMS, len(rows) / _ROWS_A_TERM)
+        log, size, room = self._log, len(self.standardiser.column), min(_MAX_TERMS, len(rows) / _ROWS_A_TERM)
         degree = max(degree for degree in range(5) if not degree or math.comb(size + degree, degree) <= room)
-        terms = PolynomialMap(self.embedding, monomials(size, degree))
+        terms = PolynomialMap(self.standardiser, monomials(size, degree))
         here, there = log.states[log.point[rows]], log.states[log.next_point[rows]]
         features, outcomes = terms(here), np.column_stack([(there - here)[:, self._moving], log.reward[rows]])
         slopes = pseudo_inverse(features.T @ features) @ (features.T @ outcomes)
@@ -68,7 +68,7 @@ class Moves:
     def _tree(self, rows: Ints) -> Any:
         from scipy.spatial import KDTree
 
-        return KDTree(self.embedding(self._log.states[self._log.point[rows]]), balanced_tree=False)
+        return KDTree(self.standardiser(self._log.states[self._log.point[rows]]), balanced_tree=False)
 
     def _trend(self, states: Floats, action: Ints) -> Floats:
         """Return the polynomial's change of each moving column, and last its reward."""
@@ -90,7 +90,7 @@ class Moves:
         Ends are rare, so the nearest row seldom shows one in time, and a replay would go on for too long.
         """
         log, rows = self._log, np.concatenate(self._rows)
-        if min(np.bincount(log.terminated[own], minlength=2).min() for own in (rows, tests)) < _LEAST_ENDS:
+        if min(np.bincount(log.terminated[own], minlength=2).min() for own in (rows, tests)) < _MIN_ENDS:
             return
 
         def drawn(rows: Ints) -> tuple[Floats, Ints, Bools, Floats]:
@@ -114,7 +114,7 @@ class Moves:
             self._kinds = {kind: (own, self._tree(own)) for kind, own in kinds.items() if len(own)}
 
     def step(self, states: Floats, action: Ints) -> Step:
-        log, points, here = self._log, self.embedding(states), self._trend(states, action)
+        log, points, here = self._log, self.standardiser(states), self._trend(states, action)
         row, distance = np.zeros(len(states), np.int64), np.full(len(states), np.inf)
         for taken in np.unique(action):
             if len(self._rows[taken]):
@@ -147,20 +147,20 @@ class Moves:
         log = self._log
         ending, passing = _some(rows[log.terminated[rows]], _TEST_ROWS), _some(rows[~log.terminated[rows]], _TEST_ROWS)
         ended = self.step(log.states[log.point[ending]], log.action[ending]).ended
-        if len(ending) >= 20 and ended.mean() < _LEAST_MATCHED_ENDS:
+        if len(ending) >= 20 and ended.mean() < _MIN_MATCHED_ENDS:
             return None
         here, action = log.states[log.point[passing]], log.action[passing]
-        step, there = self.step(here, action), self.embedding(log.states[log.next_point[passing]])
+        step, there = self.step(here, action), self.standardiser(log.states[log.next_point[passing]])
         compared = ~step.ended & np.isfinite(step.distance)
-        changes = np.column_stack([there - self.embedding(here), log.reward[passing]])
-        errors = np.column_stack([there - self.embedding(step.following), log.reward[passing] - step.reward])
+        changes = np.column_stack([there - self.standardiser(here), log.reward[passing]])
+        errors = np.column_stack([there - self.standardiser(step.following), log.reward[passing] - step.reward])
         rounding = 1e-6 * np.append(np.ones(there.shape[1]), np.abs(log.reward).max())
         for taken in np.flatnonzero(np.bincount(action[compared], minlength=1) >= 30):
             change, error = changes[compared & (action == taken)], np.abs(errors[compared & (action == taken)])
             # A rare jump can make noise look small on average, so the typical row is tested too.
             usual_change = np.ptp(np.quantile(change, [0.1, 0.9], axis=0), axis=0) / 2
-            typical = np.quantile(error, 0.75, axis=0) - _MOST_ERROR * usual_change
-            overall = np.sqrt((error**2).mean(axis=0)) - _MOST_ERROR * change.std(axis=0)
+            typical = np.quantile(error, 0.75, axis=0) - _MAX_ERROR * usual_change
+            overall = np.sqrt((error**2).mean(axis=0)) - _MAX_ERROR * change.std(axis=0)
             if (np.maximum(typical, overall) > rounding).any():
                 return None
         spread = np.sqrt(changes[:, :-1].var(axis=0).sum())

@@ -11,10 +11,10 @@ from bellfit.diagnostics import wording
 from bellfit.diagnostics.rules import few_places, in_order, overlap, pruned, sums_by, where
 from bellfit.logs.schema import Schema
 
-_MOST_RULES = 10
-_MOST_COLOURS = 6
-_MOST_SWAPS = 4
-_BINS, _MOST_BINS, _BANDS, _MOST_BANDS = 32, 40, 4, 6
+_MAX_RULES = 10
+_MAX_COLOURS = 6
+_MAX_SWAPS = 4
+_BINS, _MAX_BINS, _BANDS, _MAX_BANDS = 32, 40, 4, 6
 
 
 @dataclass(frozen=True)
@@ -67,28 +67,28 @@ class Portrait:
     swaps: list[Swap]
 
 
-def portray(schema: Schema, states: Floats, taken: Ints, chances: Floats) -> Portrait:
-    """All arrays have a row a logged decision. What `chances` lacks of 1 goes to actions that the log never takes."""
+def portray(schema: Schema, states: Floats, taken: Ints, probabilities: Floats) -> Portrait:
+    """All arrays have a row a logged decision. What `probabilities` lacks of 1 goes to unlogged actions."""
     names = [*map(str, schema.actions), "an action that is not in the log"]
-    chances = np.column_stack([chances, np.maximum(0, 1 - chances.sum(axis=1)).round(9)])
-    rows, decisive = len(states), bool(chances.max(axis=1).min() > 1 - 1e-9)
+    probabilities = np.column_stack([probabilities, np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)])
+    rows, decisive = len(states), bool(probabilities.max(axis=1).min() > 1 - 1e-9)
 
     # The policy's own actions come first, since the pictures are about it.
-    use = chances.sum(axis=0) + 0.1 * np.bincount(taken, minlength=len(names))
+    use = probabilities.sum(axis=0) + 0.1 * np.bincount(taken, minlength=len(names))
     used = np.argsort(-use, kind="stable")[: np.count_nonzero(use)]
-    named = np.sort(used[:_MOST_COLOURS])
+    named = np.sort(used[:_MAX_COLOURS])
     colour = np.full(len(names), len(named))
     colour[named] = np.arange(len(named))
     palette = np.eye(len(named) + 1)[colour, : len(named) + (len(used) > len(named))]
-    mixes = np.hstack([chances @ palette, palette[taken]])
+    mixes = np.hstack([probabilities @ palette, palette[taken]])
 
-    places = few_places(schema, states, draw(chances, np.random.default_rng(0)), np.ones(rows), _MOST_RULES)
+    places = few_places(schema, states, draw(probabilities, np.random.default_rng(0)), np.ones(rows), _MAX_RULES)
     if isinstance(places, Regions):
-        places = pruned(places, states, chances, decisive)
+        places = pruned(places, states, probabilities, decisive)
     place = places.locate(states)[0]
     counts = np.bincount(place, minlength=len(places))
     means, coloured = (
-        sums_by(place, amounts, len(places)) / np.maximum(counts, 1)[:, None] for amounts in (chances, mixes)
+        sums_by(place, amounts, len(places)) / np.maximum(counts, 1)[:, None] for amounts in (probabilities, mixes)
     )
     leading = means.argmax(axis=1)
     rules = [
@@ -103,13 +103,13 @@ def portray(schema: Schema, states: Floats, taken: Ints, chances: Floats) -> Por
         for index in in_order(places)
         if counts[index]
     ]
-    matches = chances[np.arange(rows), leading[place]] if decisive else overlap(chances, place, means)
+    matches = probabilities[np.arange(rows), leading[place]] if decisive else overlap(probabilities, place, means)
     tested = places.column[places.left > 0].tolist() if isinstance(places, Regions) else []
 
-    swaps = sums_by(taken, chances, len(names)) / rows
+    swaps = sums_by(taken, probabilities, len(names)) / rows
     departures = max(0.0, 1 - float(np.trace(swaps)))
     np.fill_diagonal(swaps, 0)
-    largest = zip(*np.unravel_index(np.argsort(-swaps, axis=None)[:_MOST_SWAPS], swaps.shape), strict=True)
+    largest = zip(*np.unravel_index(np.argsort(-swaps, axis=None)[:_MAX_SWAPS], swaps.shape), strict=True)
     policy_mix, log_mix = np.split(mixes.mean(axis=0), 2)
     return Portrait(
         colours=[names[action] for action in named],
@@ -158,14 +158,14 @@ def _bins(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[tuple[
     """Return each cell's bin, with empty cells last, and the ticks in units of bins."""
     empty = np.isnan(cells)
     values = np.unique(cells[~empty])
-    if len(values) <= _MOST_BINS:
+    if len(values) <= _MAX_BINS:
         edges, marks, shift = values, values, 0.5
     else:
         low, high = np.quantile(cells[~empty], [0.01, 0.99])
         if high - low < np.ptp(values) / 5:  # Equal steps would squeeze nearly all rows into a few bins.
             marks = np.quantile(values, np.linspace(0, 1, _BINS + 1), method="nearest")
         elif schema.columns[column].kind == "integer":
-            stride = np.ceil((np.ptp(values) + 1) / _MOST_BINS)
+            stride = np.ceil((np.ptp(values) + 1) / _MAX_BINS)
             marks = np.arange(values[0], values[-1] + stride + 1, stride)[: int(np.ptp(values) // stride) + 2]
         else:
             marks = np.linspace(values[0], values[-1], _BINS + 1)
@@ -185,8 +185,8 @@ def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]
     """Return each cell's band, and the bands' labels. Empty cells come last."""
     empty = np.isnan(cells)
     values, counts = np.unique(cells[~empty], return_counts=True)
-    if schema.columns[column].categories is not None or len(values) <= _MOST_BANDS:
-        kept = np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_BANDS]])
+    if schema.columns[column].categories is not None or len(values) <= _MAX_BANDS:
+        kept = np.sort(values[np.argsort(-counts, kind="stable")[:_MAX_BANDS]])
         bands = np.where(np.isin(cells, kept), np.searchsorted(kept, cells), len(kept))
         labels = [*(wording.cell(schema, column, value) for value in kept), "others"]
     else:

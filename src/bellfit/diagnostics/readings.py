@@ -12,7 +12,7 @@ from bellfit.base.arrays import Floats, sums
 from bellfit.diagnostics.lenses import View
 from bellfit.logs.log import Log
 
-_MOST_LEVERAGE = 0.9
+_MAX_LEVERAGE = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +84,7 @@ def reading(
     estimate = start_value + float(weights @ residuals)
 
     pooled = float(residuals @ residuals) / max(1.0, len(cell) - float(leverage.sum()))
-    residuals /= np.sqrt(1 - np.minimum(leverage, _MOST_LEVERAGE))
+    residuals /= np.sqrt(1 - np.minimum(leverage, _MAX_LEVERAGE))
     by_episode = np.bincount(log.episode, weights * residuals, log.episodes)
     by_episode += (v[log.starts] - estimate) / log.episodes
     influence = sums(log.group, by_episode - by_episode.mean())
@@ -112,7 +112,7 @@ def doubly_robust(log: Log, sample: Sample, view: View, probabilities: Floats, g
     assert log.propensity is not None
     chosen, leverage = probabilities[log.point, log.action], view.leverage[sample.of_row]
     ratios = chosen / log.propensity
-    weights = (ratios / ratios.sum() - chosen * leverage / len(ratios)) / (1 - np.minimum(leverage, _MOST_LEVERAGE))
+    weights = (ratios / ratios.sum() - chosen * leverage / len(ratios)) / (1 - np.minimum(leverage, _MAX_LEVERAGE))
     return reading(log, sample, replace(view, leverage=0 * view.leverage), probabilities, gamma, weights)
 
 

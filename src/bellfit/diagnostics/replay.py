@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.support import Support
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.draws import draw
@@ -21,10 +21,10 @@ from bellfit.logs.log import Log
 Chooser = Callable[[Floats, Ints, Ints], Floats]
 """From states, a logged point like each, and their episodes' numbers, to the policy's probabilities (rows, actions)."""
 
-_MOST_COORDINATES = 12
+_MAX_COORDINATES = 12
 _REACH = 2.5  # times the distance within which all but one logged row in 200 has a match
 _NEGLIGIBLE = 0.004  # A replay stops once the discount has fallen to this,
-_MOST_STEPS = 1500  # or after this many steps. The fitted value stands for the rest.
+_MAX_STEPS = 1500  # or after this many steps. The fitted value stands for the rest.
 
 
 @dataclass(frozen=True)
@@ -59,10 +59,10 @@ class Replay:
     @classmethod
     def of(cls, log: Log, relevant: Bools, regions: Support) -> "Replay | None":
         """Return None unless each half of the log predicts the other's moves almost exactly."""
-        embedding = Embedding.of(log.schema, log.states).weighted(relevant.astype(float))
+        standardiser = Standardiser.of(log.schema, log.states).weighted(relevant.astype(float))
         numbers = np.array([column.categories is None for column in log.schema.columns])
         moving, side = np.flatnonzero(relevant & numbers), log.group[log.episode] % 2
-        usable = log.has_starts and len(moving) and len(embedding.column) <= _MOST_COORDINATES
+        usable = log.has_starts and len(moving) and len(standardiser.column) <= _MAX_COORDINATES
         if (
             not usable
             or np.count_nonzero((side == 1) & ~log.terminated) < 200
@@ -70,9 +70,9 @@ class Replay:
         ):
             return None
         even, odd = np.flatnonzero(side == 0), np.flatnonzero(side == 1)
-        if not len(even) or (tested := (first := Moves(log, even, embedding, moving)).tested(odd)) is None:
+        if not len(even) or (tested := (first := Moves(log, even, standardiser, moving)).tested(odd)) is None:
             return None
-        second = Moves(log, odd, embedding, moving)
+        second = Moves(log, odd, standardiser, moving)
         first.learn_ends(odd)
         second.learn_ends(even)
         distances, roughness = tested
@@ -91,9 +91,9 @@ class Replay:
         """Return a function from states to the log's nearest points."""
         from scipy.spatial import KDTree
 
-        embedding = self.halves[0].embedding
-        tree = KDTree(embedding(self.log.states), balanced_tree=False)
-        return lambda states: np.asarray(tree.query(embedding(states))[1])
+        standardiser = self.halves[0].standardiser
+        tree = KDTree(standardiser(self.log.states), balanced_tree=False)
+        return lambda states: np.asarray(tree.query(standardiser(states))[1])
 
     def play(self, choose: Chooser, q: Floats, gamma: float, episodes: int, rng: np.random.Generator) -> Replayed:
         """Play about so many episodes from the logged starts. `q` (points, actions) is a rough fit of the policy's."""
@@ -117,7 +117,7 @@ class Replay:
         whole = [index for index, column in enumerate(log.schema.columns) if column.kind in ("integer", "boolean")]
         returns, luck, left, assumed, unfinished = np.zeros((5, len(starts)))
         steps = log.horizon or min(
-            _MOST_STEPS, math.ceil(math.log(_NEGLIGIBLE) / math.log(np.clip(gamma, 0.01, 0.9999)))
+            _MAX_STEPS, math.ceil(math.log(_NEGLIGIBLE) / math.log(np.clip(gamma, 0.01, 0.9999)))
         )
         counts = self.regions.counts
         avoided = (counts == 0) & (counts.sum(axis=1, keepdims=True) >= SURELY_AVOIDED)

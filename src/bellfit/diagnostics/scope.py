@@ -198,7 +198,7 @@ def _scaled(view: View, share: float) -> View:
 
 def _table_sums(scope: Scope, share: float) -> tuple[Sample, Floats]:
     points = np.bincount(scope.sample.of_point)[:, None]
-    return scope.sample.summand(share), np.hstack([points, points * scope.at_states])
+    return scope.sample.as_partial_sum(share), np.hstack([points, points * scope.at_states])
 
 
 def _moments(basis: Basis, scope: Scope, share: float) -> Moments:

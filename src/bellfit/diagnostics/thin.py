@@ -8,9 +8,9 @@ from bellfit.diagnostics.appraisal import Appraisal
 from bellfit.diagnostics.rules import few_places, some_rows, where
 from bellfit.logs.log import Log
 
-_MOST_PLACES, _MOST_SPOTS = 6, 5
-_LEAST_SHARE = 0.03  # of the noise
-_LEAST_HOLE = 0.005  # of the policy's time
+_MAX_PLACES, _MAX_SPOTS = 6, 5
+_MIN_SHARE = 0.03  # of the noise
+_MIN_HOLE = 0.005  # of the policy's time
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ def thin_spots(log: Log, appraisal: Appraisal) -> list[Spot]:
         return []
     schema, spots = log.schema, []
     for hole in valuation.gaps.holes:
-        if hole.share >= _LEAST_HOLE:
+        if hole.share >= _MIN_HOLE:
             place = where(valuation.naming(schema), valuation.support.places, hole.place) if hole.place >= 0 else None
             action = None if hole.action is None else str(schema.actions[hole.action])
             place = place or ("in any state" if action is None else "in states where the log stops")
@@ -53,14 +53,12 @@ def thin_spots(log: Log, appraisal: Appraisal) -> list[Spot]:
     squares *= squares.sum() / (squares @ squares or 1)
     states = log.states[log.point[rows]]
     sides = np.repeat([0, 1], len(rows))
-    places = few_places(
-        schema, np.vstack([states, states]), sides, np.append(np.ones(len(rows)), squares), _MOST_PLACES
-    )
+    places = few_places(schema, np.vstack([states, states]), sides, np.append(np.ones(len(rows)), squares), _MAX_PLACES)
     cell = places.locate(log.states[log.point])[0] * len(log.actions) + log.action
     counts, times, shares = np.bincount(cell), np.bincount(cell, time) / time.sum(), np.bincount(cell, noise) / total
     density = shares / np.maximum(counts, 1) * log.transitions
-    thin = np.flatnonzero((shares >= _LEAST_SHARE) & (density > 1.5 * noise.sum() / total))
-    for one in thin[np.argsort(-density[thin], kind="stable")][:_MOST_SPOTS]:
+    thin = np.flatnonzero((shares >= _MIN_SHARE) & (density > 1.5 * noise.sum() / total))
+    for one in thin[np.argsort(-density[thin], kind="stable")][:_MAX_SPOTS]:
         index, code = divmod(int(one), len(log.actions))
         amounts = (int(counts[one]), counts[one] / log.transitions, float(times[one]), float(shares[one]))
         spots.append(Spot(where(schema, places, index), str(schema.actions[code]), *amounts))

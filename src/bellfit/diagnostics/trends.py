@@ -4,30 +4,30 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats
 
-_MOST_CHOICE_TRENDS = 2
-_MOST_COORDINATES = 2500
+_MAX_CHOICE_TRENDS = 2
+_MAX_COORDINATES = 2500
 _FARTHEST = 5.0  # standard deviations; an outlier must not steer a trend
 
 
 @dataclass(frozen=True, eq=False)
 class Trends:
-    embedding: Embedding
+    standardiser: Standardiser
     centre: Floats
     directions: Floats  # (coordinates, a few)
 
     def __call__(self, states: Floats) -> Floats:
-        return np.asarray((np.clip(self.embedding(states), -_FARTHEST, _FARTHEST) - self.centre) @ self.directions)
+        return np.asarray((np.clip(self.standardiser(states), -_FARTHEST, _FARTHEST) - self.centre) @ self.directions)
 
 
 @dataclass(frozen=True, eq=False)
 class Whitened:
     """The sample's states as centred coordinates `x`, and the map that makes them orthonormal under the rows."""
 
-    embedding: Embedding
+    standardiser: Standardiser
     centre: Floats
     x: Floats  # (states, coordinates)
     whitening: Floats
@@ -35,17 +35,17 @@ class Whitened:
 
     @classmethod
     def of(cls, sample: Sample) -> "Whitened | None":
-        embedding = Embedding.of(sample.schema, sample.states)
-        if not 0 < len(embedding.column) <= _MOST_COORDINATES:
+        standardiser = Standardiser.of(sample.schema, sample.states)
+        if not 0 < len(standardiser.column) <= _MAX_COORDINATES:
             return None
-        x = np.clip(embedding(sample.states), -_FARTHEST, _FARTHEST)
+        x = np.clip(standardiser(sample.states), -_FARTHEST, _FARTHEST)
         x -= (centre := sample.visits @ x / sample.rows)
         spread, axes = np.linalg.eigh((x * sample.visits[:, None]).T @ x + np.eye(x.shape[1]))
-        return cls(embedding, centre, x, axes / np.sqrt(spread), sample.rows)
+        return cls(standardiser, centre, x, axes / np.sqrt(spread), sample.rows)
 
     def trends(self, directions: Floats) -> Trends:
         """Turn unit directions in the whitened space into trends of spread 1."""
-        return Trends(self.embedding, self.centre, self.whitening @ directions * np.sqrt(self.rows))
+        return Trends(self.standardiser, self.centre, self.whitening @ directions * np.sqrt(self.rows))
 
 
 def trends(sample: Sample, targets: Floats) -> Trends:
@@ -54,7 +54,7 @@ def trends(sample: Sample, targets: Floats) -> Trends:
     A column biases an estimate only if it bears on both the action and what follows, so either kind removes it.
     """
     if (whitened := Whitened.of(sample)) is None:
-        nothing = Embedding.of(sample.schema, sample.states).weighted(np.zeros(len(sample.schema.columns)))
+        nothing = Standardiser.of(sample.schema, sample.states).weighted(np.zeros(len(sample.schema.columns)))
         return Trends(nothing, np.zeros(0), np.zeros((0, 0)))
     x, whitening = whitened.x, whitened.whitening
 
@@ -68,6 +68,6 @@ def trends(sample: Sample, targets: Floats) -> Trends:
         sample.totals(every_state, len(x), sample.count * (y - y[0])).sum(axis=1) for y in (sample.reward, targets)
     ]
     found = [directions(outcome[:, None], 1) for outcome in outcomes]
-    found.append(directions(sample.totals(every_state, len(x), sample.count), _MOST_CHOICE_TRENDS))
+    found.append(directions(sample.totals(every_state, len(x), sample.count), _MAX_CHOICE_TRENDS))
     basis, strength, _ = np.linalg.svd(np.hstack([*found, np.zeros((len(whitening), 1))]), full_matrices=False)
     return whitened.trends(basis[:, strength > 0.02])

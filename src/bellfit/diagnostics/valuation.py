@@ -11,7 +11,7 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.batch.attainable import attainable
+from bellfit.batch.bounds import value_bounds
 from bellfit.batch.importance import effective_size
 from bellfit.batch.relevance import relevant_columns, steered_columns
 from bellfit.diagnostics.gaps import Gaps, find_gaps
@@ -26,7 +26,7 @@ from bellfit.logs.schema import Schema
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere
 
-_MOST_LONE_ROWS = 0.2  # A table is worth trying if fewer of the rows than this are alone in their state.
+_MAX_LONE_ROWS = 0.2  # A table is worth trying if fewer of the rows than this are alone in their state.
 _FEW_STATES = 20  # Local fits have nothing to add to a table of so few.
 _FEW_STRAYS = 0.005  # of the policy's time
 _MISFIT = 3.0  # standard errors
@@ -60,7 +60,7 @@ class Valuer:
     def __init__(self, log: Log, gamma: float, rng: np.random.Generator, parts: Parts | None = None) -> None:
         self.log, self.gamma, self._rng, self._parts = log, gamma, rng, parts
         self.extremes = log if parts is None else parts.extremes
-        self.sample, self.bounds = Sample.of(log), attainable(self.extremes, gamma)
+        self.sample, self.bounds = Sample.of(log), value_bounds(self.extremes, gamma)
 
     @cached_property
     def regions(self) -> Support:
@@ -75,9 +75,7 @@ class Valuer:
         """The states, if they repeat enough for a table."""
         sample = self.sample
         lone = np.count_nonzero(sample.visits == 1) / sample.rows
-        return (
-            StateIndex.of(sample) if lone <= _MOST_LONE_ROWS or sample.has_no_neighbours or sample.rows < 20 else None
-        )
+        return StateIndex.of(sample) if lone <= _MAX_LONE_ROWS or sample.has_no_neighbours or sample.rows < 20 else None
 
     @cached_property
     def replay(self) -> Replay | None:
@@ -95,7 +93,7 @@ class Valuer:
         """Return what the episodes that chose the policy did, if they are of this same log."""
         if not (isinstance(policy, Policy) and policy.support and policy.schema == self.log.schema):
             return None
-        own_log = np.isin(self.log.fingerprints, policy.held_out).all()
+        own_log = np.isin(self.log.fingerprints, policy.test_episodes).all()
         return (policy.support(states) >= 1) & policy.support.inside(states)[:, None] if own_log else None
 
     def value(self, policy: Any, scope: Scope) -> Valuation:

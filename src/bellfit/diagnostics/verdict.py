@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from bellfit.batch.attainable import Attainable
+from bellfit.batch.bounds import ValueBounds
 from bellfit.diagnostics import wording
 from bellfit.diagnostics.intervals import Errors
 from bellfit.diagnostics.valuation import Valuation
@@ -15,20 +15,20 @@ from bellfit.logs.schema import Label, Schema
 Verdict = Literal["supported", "weak", "unsupported"]
 
 # Rewards outside the log need not stay within the logged range, so widening cannot make up for a large gap.
-_MOST_GAP_CHANCE = 0.2
-_MOST_GAP_SHARE = 0.25
-_LEAST_EPISODES, _AMPLE_EPISODES = 4, 25
+_MAX_GAP_CHANCE = 0.2
+_MAX_GAP_SHARE = 0.25
+_MIN_EPISODES, _AMPLE_EPISODES = 4, 25
 _NOTABLE = 0.25  # A source of error is worth a word once it widens the interval by this share.
 
 
 def judge(
-    valuation: Valuation, errors: Errors, log: Log, bounds: Attainable, unlogged: tuple[Label, ...] = ()
+    valuation: Valuation, errors: Errors, log: Log, bounds: ValueBounds, unlogged: tuple[Label, ...] = ()
 ) -> tuple[Verdict, list[str]]:
     gaps, fatal, doubts = valuation.gaps, [], []
     stray_bias = errors.bias - valuation.bias
-    if gaps.chance > _MOST_GAP_CHANCE or gaps.share > _MOST_GAP_SHARE:
+    if gaps.chance > _MAX_GAP_CHANCE or gaps.share > _MAX_GAP_SHARE:
         fatal += _gap_reasons(valuation, log.schema, unlogged)
-        if bounds.certain and bounds.low < bounds.high and gaps.chance > _MOST_GAP_CHANCE:
+        if bounds.certain and bounds.low < bounds.high and gaps.chance > _MAX_GAP_CHANCE:
             known = errors.estimate - gaps.assumed
             ends = np.array([bounds.low, bounds.high])
             low, high = np.clip(known + gaps.chance * ends, *ends)
@@ -43,7 +43,7 @@ def judge(
         unit = "episode" if len(errors.influence) == log.episodes else "group"
         count = max(1, round(errors.effective_episodes))
         few = f"The estimate rests on about {count} {unit}{'s' * (count > 1)}, of the {len(errors.influence):,} scored"
-        if errors.effective_episodes < _LEAST_EPISODES:
+        if errors.effective_episodes < _MIN_EPISODES:
             fatal.append(f"{few}, which is too few to measure its noise.")
         else:
             doubts.append(f"{few}, so one more could move it much.")

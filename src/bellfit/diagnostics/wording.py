@@ -8,7 +8,7 @@ from bellfit.approx.regions import Regions
 from bellfit.approx.table import StateIndex
 from bellfit.logs.schema import Schema
 
-_MOST_CONDITIONS = 4
+_MAX_CONDITIONS = 4
 
 
 def number(value: float, precision: float | None = None) -> str:
@@ -48,8 +48,8 @@ def place(schema: Schema, places: StateIndex | Regions, index: int) -> str:
         for node, passed in places.path(index):
             tests.setdefault(int(places.column[node]), []).append((float(places.threshold[node]), passed))
         conditions = [f"`{schema.columns[j].name}` is {_condition(schema, j, own)}" for j, own in tests.items()]
-    if len(conditions) > _MOST_CONDITIONS + 1:
-        conditions[_MOST_CONDITIONS:] = [f"{len(conditions) - _MOST_CONDITIONS} more conditions hold"]
+    if len(conditions) > _MAX_CONDITIONS + 1:
+        conditions[_MAX_CONDITIONS:] = [f"{len(conditions) - _MAX_CONDITIONS} more conditions hold"]
     return " and ".join(conditions) or "in any state"
 
 

@@ -12,8 +12,8 @@ from bellfit.base.arrays import Bools, Floats
 from bellfit.logs.log import Log
 from bellfit.logs.schema import StateColumn
 
-_LEAST_EPISODES, _LEAST_SHARE = 4, 0.8
-_MOST_EARLIER_ENDS = 0.25  # as a share of the rows one step before the limit
+_MIN_EPISODES, _MIN_SHARE = 4, 0.8
+_MAX_EARLIER_ENDS = 0.25  # as a share of the rows one step before the limit
 _COINCIDENCE = 1e-4
 
 
@@ -24,12 +24,12 @@ def find_time_limit(log: Log) -> int | None:
     last = int(log.step.max())
     at_limit = log.step == last
     count = np.count_nonzero(at_limit)
-    if not last or count < _LEAST_EPISODES or not log.terminated[at_limit].all():
+    if not last or count < _MIN_EPISODES or not log.terminated[at_limit].all():
         return None
-    if count < _LEAST_SHARE * np.count_nonzero(~log.terminated[log.step == last - 1]):
+    if count < _MIN_SHARE * np.count_nonzero(~log.terminated[log.step == last - 1]):
         return None  # The others were truncated there, so it is the record that has a limit.
     ends = max((log.terminated[rows].sum() + 1) / (rows.sum() + 2) for rows in (~at_limit, log.step == last - 1))
-    if ends > _MOST_EARLIER_ENDS or ends**count > _COINCIDENCE or _state_shows(log, at_limit):
+    if ends > _MAX_EARLIER_ENDS or ends**count > _COINCIDENCE or _state_shows(log, at_limit):
         return None
     return last + 1
 

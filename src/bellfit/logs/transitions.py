@@ -11,13 +11,13 @@ from bellfit.logs import fingerprints
 from bellfit.logs.columns import read_actions, refuse_huge, refuse_tiny
 from bellfit.logs.episodes import Clock, check_gaps, read_clock, read_ends, read_groups, read_identifiers
 from bellfit.logs.labels import EMPTY, among
+from bellfit.logs.leakage import refuse_leaks
 from bellfit.logs.log import ENDED, Log
 from bellfit.logs.order import Order, arrange, read_steps, sorting
 from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
 from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
 from bellfit.logs.schema import Label, Schema
 from bellfit.logs.time_limit import find_time_limit
-from bellfit.logs.traps import refuse_leaks
 from bellfit.tables.cells import fold, narrowed
 from bellfit.tables.frames import UNNAMED
 from bellfit.tables.table import InputTable, shown

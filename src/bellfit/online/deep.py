@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Literal
 import numpy as np
 from gymnasium import spaces
 
-from bellfit.approx.embedding import NUMBER, Embedding
 from bellfit.approx.network import STEPS_A_CALL, Network, NetworkFunction, network_inputs
+from bellfit.approx.standardiser import NUMBER, Standardiser
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.extras import require
@@ -68,16 +68,16 @@ class DQN:
         return DeepLearner(self, task, rng)
 
 
-def _embedding(space: spaces.Space[Any], states: Floats) -> Embedding:
+def _embedding(space: spaces.Space[Any], states: Floats) -> Standardiser:
     """Give a Discrete observation one flag a value. Scale numbers by their bounds too, since random play stays put."""
     if isinstance(space, spaces.Discrete) and space.start >= 0 and space.n <= _MOST_FLAGS:
         levels = np.arange(space.start, space.start + space.n)
-        return Embedding(np.zeros_like(levels), levels, np.zeros(len(levels)), np.ones(len(levels)))
+        return Standardiser(np.zeros_like(levels), levels, np.zeros(len(levels)), np.ones(len(levels)))
     spread = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), 1.0)
     if isinstance(space, spaces.Box):
         width = space.high.ravel().astype(float) - space.low.ravel()
         spread = np.where(width < _LOOSE * spread, np.maximum(spread, width / 4), spread)
-    return Embedding(np.arange(len(spread)), np.full(len(spread), NUMBER), states.mean(axis=0), 1 / spread)
+    return Standardiser(np.arange(len(spread)), np.full(len(spread), NUMBER), states.mean(axis=0), 1 / spread)
 
 
 class DeepLearner:
@@ -132,7 +132,7 @@ class DeepLearner:
     def _train(self) -> None:
         from bellfit.approx.network_training import Batches, Strengths
 
-        embedding, shape = (self._function or self._begin()).embedding, (STEPS_A_CALL, self._settings.batch)
+        embedding, shape = (self._function or self._begin()).standardiser, (STEPS_A_CALL, self._settings.batch)
         rows = self._rng.integers(min(self._count, self._size), size=shape)
         states = finite_states(self._states.take(rows, axis=1)).reshape(-1, self._width)
         inputs, next_inputs = network_inputs(embedding, states).astype(np.float32).reshape(2, *shape, -1)

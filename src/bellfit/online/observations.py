@@ -8,10 +8,10 @@ import numpy as np
 from gymnasium import spaces
 from scipy import sparse
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.forest import Forest
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex, TableFunction
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
@@ -132,7 +132,7 @@ class Observations:
         states = finite_states(self._with_clock(self._centres(examples)[numbers], steps))
         # A stranger borrows from the nearest state first, and only then from the nearest step.
         weights = np.where(np.arange(states.shape[1]) == self.schema.clock, 1e-3, 1.0)
-        index = StateIndex(states, Embedding.of(self.schema, states).weighted(weights))
+        index = StateIndex(states, Standardiser.of(self.schema, states).weighted(weights))
         return TableFunction(index, np.eye(len(self.schema.actions))[actions[kept]])
 
     def imitate(

@@ -1,6 +1,5 @@
 """The policy file. A policy is a tree of dataclasses, stored as JSON that names each part and points to its arrays."""
 
-import dataclasses
 import pkgutil
 from typing import Any
 
@@ -10,28 +9,10 @@ from bellfit.base.archive import archive_bytes, read_archive
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
 from bellfit.logs.schema import Schema
+from bellfit.policies.format import PARTS
 from bellfit.policies.policy import Policy
 
-# The only classes that a file can name. These names and the classes' fields are the format.
-_PARTS = {
-    "policy": "bellfit.policies.policy:Policy",
-    "support": "bellfit.approx.support:Support",
-    "regions": "bellfit.approx.regions:Regions",
-    "scores": "bellfit.approx.scores:Scores",
-    "blend": "bellfit.approx.blend:BlendFunction",
-    "embedding": "bellfit.approx.embedding:Embedding",
-    "state index": "bellfit.approx.table:StateIndex",
-    "table": "bellfit.approx.table:TableFunction",
-    "axes": "bellfit.approx.forest:Axes",
-    "tree": "bellfit.approx.forest:Tree",
-    "forest": "bellfit.approx.forest:ForestFunction",
-    "network": "bellfit.approx.network:NetworkFunction",
-    "linear": "bellfit.approx.linear:LinearFunction",
-    "polynomial": "bellfit.approx.features:PolynomialMap",
-    "fourier": "bellfit.approx.features:FourierMap",
-    "radial": "bellfit.approx.radial:RadialMap",
-}
-_NAMES = {place: name for name, place in _PARTS.items()}
+_NAMES = {part.location: name for name, part in PARTS.items()}
 
 
 def policy_bytes(policy: Policy) -> bytes:
@@ -53,7 +34,7 @@ def policy_bytes(policy: Policy) -> bytes:
                 "This policy runs your own code (a feature function or a scikit-learn regressor), and a policy file "
                 "holds none. To save a policy, fit it with Table, Forest, Network, or Linear on built-in features."
             )
-        fields = {field.name: getattr(part, field.name) for field in dataclasses.fields(part)}
+        fields = {key: getattr(part, attribute) for key, attribute in PARTS[name].fields.items()}
         return {"part": name, "fields": {key: described(value, f"{path}.{key}") for key, value in fields.items()}}
 
     return archive_bytes("policy", described(policy, "policy"), arrays)
@@ -72,8 +53,9 @@ def load_policy(path: PathLike) -> Policy:
             return arrays[part["array"]]
         if "schema" in part:
             return Schema.from_plain(part["schema"])
-        return pkgutil.resolve_name(_PARTS[part["part"]])(
-            **{key: built(value) for key, value in part["fields"].items()}
+        location, attributes = PARTS[part["part"]]
+        return pkgutil.resolve_name(location)(
+            **{attributes[key]: built(value) for key, value in part["fields"].items()}
         )
 
     try:

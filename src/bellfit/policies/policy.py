@@ -43,9 +43,9 @@ class Policy:
     schema: Schema
     function: QFunction
     support: Support | None = None  # None where every action may be taken everywhere
-    least_rows: float = 1  # how many rows an action needs in a place to count as supported
-    chosen_on: Ints = field(default_factory=_no_fingerprints)  # fingerprints of the episodes that shaped it
-    held_out: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
+    min_rows: float = 1  # how many rows an action needs in a place to count as supported
+    train_episodes: Ints = field(default_factory=_no_fingerprints)  # fingerprints of the episodes that shaped it
+    test_episodes: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
 
     @property
     def actions(self) -> list[Label]:
@@ -100,7 +100,7 @@ class Policy:
             return np.zeros(0, np.int64)
         q = self.function(states if self._reach is None else np.clip(states, *self._reach))
         counts = np.ones_like(q) if self.support is None else self.support(states)
-        return greedy(q, eligible_actions(counts, allowed, self.least_rows), counts)
+        return greedy(q, eligible_actions(counts, allowed, self.min_rows), counts)
 
     @cached_property
     def _reach(self) -> tuple[Floats, Floats] | None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from bellfit.approx.embedding import Embedding
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
@@ -18,8 +18,8 @@ from bellfit.policies.policy import Policy
 from bellfit.tables.table import InputTable, read_table, shown
 
 _ROUNDING = 0.02  # Probabilities typed as 0.33 still count as summing to 1.
-_MOST_BORROWED = 0.1  # the share of states whose target may be taken from the nearest row
-_MOST_UNLOGGED = 1000
+_MAX_BORROWED = 0.1  # the share of states whose target may be taken from the nearest row
+_MAX_UNLOGGED = 1000
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def target_probabilities(log: Log, policy: Any) -> Target:
     if isinstance(answer, pl.DataFrame):
         answer = answer.to_series() if answer.width == 1 else answer.to_dict()
     if isinstance(answer, Mapping):
-        columns = [np.broadcast_to(np.asarray(chances, float), points) for chances in answer.values()]
+        columns = [np.broadcast_to(np.asarray(probabilities, float), points) for probabilities in answer.values()]
         return _spread(log, list(answer), _normalised(log, np.column_stack(columns)))
     if not isinstance(answer, pl.Series) and np.shape(answer) == (points, len(log.actions)) and len(log.actions) > 1:
         return Target(_normalised(log, np.asarray(answer, float)))
@@ -99,29 +99,31 @@ def _choices(log: Log, policy: Policy) -> Ints:
 
 def _from_labels(log: Log, labels: pl.Series) -> Target:
     names = labels.unique().sort()
-    if len(names) > len(log.actions) + _MOST_UNLOGGED:
+    if len(names) > len(log.actions) + _MAX_UNLOGGED:
         raise InputError(f"The policy names {len(names):,} different actions. Give labels from {list(log.actions)}.")
     return _spread(log, names.to_list(), np.eye(len(names))[names.search_sorted(labels).to_numpy()])
 
 
-def _spread(log: Log, labels: Sequence[Label], chances: Floats) -> Target:
-    """Move the columns of `chances`, one a label, to the log's actions."""
+def _spread(log: Log, labels: Sequence[Label], probabilities: Floats) -> Target:
+    """Move the columns of `probabilities`, one a label, to the log's actions."""
     codes = log.schema.action_codes(labels)
     placing = (codes[:, None] == np.arange(len(log.actions))).astype(float)
-    unlogged = (codes < 0) & chances.any(axis=0)
-    return Target(chances @ placing, tuple(label for label, lacking in zip(labels, unlogged, strict=True) if lacking))
+    unlogged = (codes < 0) & probabilities.any(axis=0)
+    return Target(
+        probabilities @ placing, tuple(label for label, lacking in zip(labels, unlogged, strict=True) if lacking)
+    )
 
 
-def _normalised(log: Log, chances: Floats) -> Floats:
-    totals = chances.sum(axis=1, keepdims=True)
-    bad = ~((np.abs(totals[:, 0] - 1) <= _ROUNDING) & (chances >= 0).all(axis=1))
+def _normalised(log: Log, probabilities: Floats) -> Floats:
+    totals = probabilities.sum(axis=1, keepdims=True)
+    bad = ~((np.abs(totals[:, 0] - 1) <= _ROUNDING) & (probabilities >= 0).all(axis=1))
     if bad.any():
         point = int(bad.argmax())
         raise InputError(
-            f"{_place(log, point)}: the policy's probabilities are {chances[point].tolist()}. "
+            f"{_place(log, point)}: the policy's probabilities are {probabilities[point].tolist()}. "
             "Give numbers from 0 to 1 that sum to 1."
         )
-    return np.asarray(chances / totals)
+    return np.asarray(probabilities / totals)
 
 
 def _place(log: Log, point: int) -> str:
@@ -142,9 +144,9 @@ def _from_columns(log: Log, target: TargetAction | TargetProbs) -> Target:
             f"The log has no column that begins with {shown(target.prefix)}. Add one an action, such as "
             f"{shown(f'{target.prefix}{log.actions[0]}')}; in Python, also pass them to read_log in `ignore`."
         )
-    chances = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
-    lenders = _lenders(log, np.asarray(~np.isnan(chances).all(axis=1)), next(iter(columns.values())))
-    return _spread(log, list(columns), _normalised(log, np.nan_to_num(chances[lenders])))
+    probabilities = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
+    lenders = _lenders(log, np.asarray(~np.isnan(probabilities).all(axis=1)), next(iter(columns.values())))
+    return _spread(log, list(columns), _normalised(log, np.nan_to_num(probabilities[lenders])))
 
 
 def _lenders(log: Log, given: Bools, column: str) -> Ints:
@@ -155,9 +157,9 @@ def _lenders(log: Log, given: Bools, column: str) -> Ints:
     if not given[log.point].all():
         point = log.point[~given[log.point]][0]
         raise InputError(f"{_place(log, point)}: column {shown(column)} is empty. Fill it in on every row.")
-    index = StateIndex(log.states[given], Embedding.of(log.schema, log.states))
+    index = StateIndex(log.states[given], Standardiser.of(log.schema, log.states))
     place, known = index.locate(log.states[~given])
-    if np.count_nonzero(~known) > _MOST_BORROWED * log.transitions:
+    if np.count_nonzero(~known) > _MAX_BORROWED * log.transitions:
         raise InputError(
             f"Column {shown(column)} does not say what the policy does in the next states. "
             f"Add {shown('next_' + column)}, or give the policy as a file or a function."

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
@@ -15,11 +14,12 @@ from bellfit.approx.network import Network
 from bellfit.approx.protocol import FunctionClass, QFunction
 from bellfit.approx.radial import Radial
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import Table
 from bellfit.base.errors import ConvergenceError, InputError
-from bellfit.batch.attainable import Attainable
 from bellfit.batch.bellman import check_attainable, support_of
+from bellfit.batch.bounds import ValueBounds
 from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.batch.relevance import pilot
 from bellfit.diagnostics.lenses import TableLens
@@ -29,15 +29,15 @@ from bellfit.logs.schema import Schema
 from bellfit.workflows.methods import METHODS
 
 _TOLERANCE = 1e-3
-_MOST_JUMPS = 8  # Later jumps change the policy in few states, between nearly equal actions.
-_MOST_CAUTION = 60.0
-_MOST_TERMS = 300
-_MOST_WEIGHTS = 3000
-_MOST_PLAIN = 300
+_MAX_JUMPS = 8  # Later jumps change the policy in few states, between nearly equal actions.
+_MAX_CAUTION = 60.0
+_MAX_TERMS = 300
+_MAX_WEIGHTS = 3000
+_MAX_PLAIN = 300
 _WIDE, _NETWORK_ROWS = 30, 1000  # From so many state columns and rows on, `auto` tries a network.
 _AUTO_STEPS = 6000
 _FINEST_LEAF = 3
-_LEAST_ROWS = 3  # for an action to count as supported, in a log that is large and noisy
+_MIN_ROWS = 3  # for an action to count as supported, in a log that is large and noisy
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +46,7 @@ class Candidate:
     description: str
     function_class: FunctionClass
     iterations: int | None = None
-    least_rows: int = 1
+    min_rows: int = 1
     doubted: bool = False  # It sees columns that seem not to matter, and counts only on good evidence.
 
 
@@ -56,8 +56,8 @@ def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Ca
         raise InputError(f"method is {method!r}. Choose one of {', '.join(METHODS)}.")
     sample = valuer.sample
     caution = _noise_over_signal(valuer)
-    least_rows = _least_rows(sample) if caution >= _LEAST_ROWS else 1
-    table = Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), least_rows=least_rows)
+    min_rows = _least_rows(sample) if caution >= _MIN_ROWS else 1
+    table = Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), min_rows=min_rows)
     if method == "table" or (method == "auto" and (sample.has_no_neighbours or (sample.rows < 100 and valuer.index))):
         return [table]
     found = []
@@ -71,7 +71,7 @@ def candidates(valuer: Valuer, method: str, rng: np.random.Generator) -> list[Ca
 
 
 def _least_rows(sample: Sample) -> int:
-    return _LEAST_ROWS if sample.rows >= 500 * sample.actions else 1
+    return _MIN_ROWS if sample.rows >= 500 * sample.actions else 1
 
 
 def _noise_over_signal(valuer: Valuer) -> float:
@@ -84,31 +84,29 @@ def _noise_over_signal(valuer: Valuer) -> float:
     view = TableLens(sample, index).view(behaviour, valuer.gamma)
     fitted = reading(log, sample, view, behaviour[sample.of_point], valuer.gamma)
     noise = float(np.mean(fitted.residuals**2))
-    return min(_MOST_CAUTION, noise / (action_spread(sample, support, fitted) ** 2 or np.inf))
+    return min(_MAX_CAUTION, noise / (action_spread(sample, support, fitted) ** 2 or np.inf))
 
 
 def _linear(valuer: Valuer, least_caution: float, rng: np.random.Generator) -> list[Candidate]:
-    sample, steps, least_rows = valuer.sample, valuer.bounds.steps, _least_rows(valuer.sample)
+    sample, steps, min_rows = valuer.sample, valuer.bounds.effective_horizon, _least_rows(valuer.sample)
     rows_an_action, found = sample.rows / sample.actions, []
     names = relevant_names(valuer)
-    coordinates = int(valuer.relevant[Embedding.of(sample.schema, sample.states).column].sum())
+    coordinates = int(valuer.relevant[Standardiser.of(sample.schema, sample.states).column].sum())
     # A polynomial's fixed point can be far off where the dynamics are deterministic, so there it stops short of it.
-    iterations = None if valuer.replay is None else min(_MOST_PLAIN, math.ceil(steps))
-    if math.comb(coordinates + 2, 2) <= min(_MOST_TERMS, rows_an_action / 10):
+    iterations = None if valuer.replay is None else min(_MAX_PLAIN, math.ceil(steps))
+    if math.comb(coordinates + 2, 2) <= min(_MAX_TERMS, rows_an_action / 10):
         quadratic = Linear(Polynomial(2, columns=names), caution=0.5)
-        found.append(Candidate("linear", "quadratic", quadratic, iterations, least_rows))
-    if len(Embedding.of(sample.schema, sample.states).column) <= _MOST_WEIGHTS / sample.actions:
-        found.append(
-            Candidate("linear", "linear", Linear(caution=2), iterations, least_rows, not valuer.relevant.all())
-        )
+        found.append(Candidate("linear", "quadratic", quadratic, iterations, min_rows))
+    if len(Standardiser.of(sample.schema, sample.states).column) <= _MAX_WEIGHTS / sample.actions:
+        found.append(Candidate("linear", "linear", Linear(caution=2), iterations, min_rows, not valuer.relevant.all()))
     rule = maximising(eligible_actions(valuer.regions(sample.states), sample.allowed))
     stretch = pilot(sample, rule, valuer.relevant, gamma=valuer.gamma, steps=steps, rng=rng).stretch
-    fine = int(np.clip(2.2 * math.sqrt(rows_an_action), 6, max(6, min(400, _MOST_WEIGHTS / sample.actions))))
+    fine = int(np.clip(2.2 * math.sqrt(rows_an_action), 6, max(6, min(400, _MAX_WEIGHTS / sample.actions))))
     for centres, smoothing, caution in ((fine // 3, 0.02, 1), (fine, 0.15, 2)):
         radial = Linear(
             Radial(centres, smoothing=smoothing, relevance=stretch), caution=max(caution, least_caution / 2)
         )
-        found.append(Candidate("linear", f"radial, {centres} centres", radial, least_rows=least_rows))
+        found.append(Candidate("linear", f"radial, {centres} centres", radial, min_rows=min_rows))
     return found
 
 
@@ -150,8 +148,8 @@ def _networks(valuer: Valuer, steps: int | None) -> list[Candidate]:
         networks = {f"decay {decay}": Network(steps=steps, decay=decay) for decay in (12, 4)}
     else:
         networks = {f"conservative {weight}": Network(steps=steps, conservative=weight) for weight in (1, 0.3, 0.1)}
-    least_rows = _least_rows(valuer.sample)
-    return [Candidate("network", f"network, {name}", one, least_rows=least_rows) for name, one in networks.items()]
+    min_rows = _least_rows(valuer.sample)
+    return [Candidate("network", f"network, {name}", one, min_rows=min_rows) for name, one in networks.items()]
 
 
 def relevant_names(valuer: Valuer) -> tuple[str, ...]:
@@ -169,7 +167,7 @@ class Fitted:
 class Fitting:
     """Fits candidates to one log, which they share the work on."""
 
-    def __init__(self, sample: Sample, gamma: float, bounds: Attainable) -> None:
+    def __init__(self, sample: Sample, gamma: float, bounds: ValueBounds) -> None:
         self._sample, self._gamma, self._bounds = sample, gamma, bounds
 
     @cached_property
@@ -182,18 +180,18 @@ class Fitting:
         fitter = candidate.function_class.bind(sample, rng)
         is_table = candidate.method == "table"
         support = support_of(sample, fitter) if is_table else self._regions
-        rule = maximising(eligible_actions(support(sample.states), sample.allowed, candidate.least_rows))
+        rule = maximising(eligible_actions(support(sample.states), sample.allowed, candidate.min_rows))
         try:
             outcome = bellman_loop(
                 sample,
                 fitter,
                 rule,
                 gamma=self._gamma,
-                steps=self._bounds.steps,
+                steps=self._bounds.effective_horizon,
                 iterations=candidate.iterations,
                 tol=_TOLERANCE * (1e-4 if is_table else 1),
-                most_jumps=_MOST_JUMPS * (5 if is_table else 1),
-                most_plain=_MOST_PLAIN,
+                max_jumps=_MAX_JUMPS * (5 if is_table else 1),
+                max_plain=_MAX_PLAIN,
                 limits=self._bounds.limits,
             )
             check_attainable(float(sample.starts @ outcome.v), self._bounds)

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import Polynomial
 from bellfit.approx.linear import Linear
 from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.files import PathLike
 from bellfit.base.kernels import repeatable
 from bellfit.base.outputs import save_outputs
@@ -32,10 +32,10 @@ from bellfit.workflows.result import Result, about
 
 FILES = ("diagnosis.json", "diagnosis.html")
 
-_LEAST_ROWS = 30
-_MOST_WEIGHTS = 1500  # features times actions
-_MOST_COORDINATES = 40  # Beyond this the default fit keeps to the columns that matter.
-_MOST_CELLS = 1e7  # rows times weights; a larger log is sampled
+_MIN_ROWS = 30
+_MAX_WEIGHTS = 1500  # features times actions
+_MAX_COORDINATES = 40  # Beyond this the default fit keeps to the columns that matter.
+_MAX_CELLS = 1e7  # rows times weights; a larger log is sampled
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -116,7 +116,7 @@ def diagnose(
     progress("checking", 2, 3)
     fit = "a fit on the given features"
     if linear is None:
-        narrow = len(Embedding.of(log.schema, sample.states).column) <= _MOST_COORDINATES
+        narrow = len(Standardiser.of(log.schema, sample.states).column) <= _MAX_COORDINATES
         names = [name for name, matters in zip(log.state_columns, relevant, strict=True) if matters or narrow]
         linear, fit = Linear(Polynomial(1, columns=names)), "a straight-line fit"
     completeness, lstd = _linear_checks(log, sample, linear, result, linear_rng)
@@ -136,9 +136,9 @@ def _linear_checks(
 ) -> tuple[BackupTest | None, Amplification | None]:
     feature_map = linear.feature_map(sample, rng)
     weights = feature_map(sample.states[:1]).shape[1] * sample.actions
-    if weights > _MOST_WEIGHTS:
+    if weights > _MAX_WEIGHTS:
         return None, None
-    if (share := _MOST_CELLS / (weights * log.transitions)) < 1 and (kept := hold_out(log, share, rng))[
+    if (share := _MAX_CELLS / (weights * log.transitions)) < 1 and (kept := hold_out(log, share, rng))[
         log.episode
     ].any():
         log = log.select(kept)
@@ -146,7 +146,7 @@ def _linear_checks(
     unit, held = halves(log, rng)
     completeness = backup_test(log, sample, linear, result.gamma, unit, held, rng)
     features = dense(feature_map(sample.states))
-    if log.transitions < max(_LEAST_ROWS, 2 * weights) or not features[sample.state].any():
+    if log.transitions < max(_MIN_ROWS, 2 * weights) or not features[sample.state].any():
         return completeness, None
     probabilities = sample.state_means(target_probabilities(log, result.policy).probabilities)
     return completeness, amplification(log, sample, features, probabilities, result.gamma, unit)

@@ -160,7 +160,7 @@ def explore(
 
     prints = _fingerprints(experience.decisions)
     policy = replace(
-        policy, chosen_on=np.sort(prints[: episodes - tests]), held_out=np.sort(prints[episodes - tests :])
+        policy, train_episodes=np.sort(prints[: episodes - tests]), test_episodes=np.sort(prints[episodes - tests :])
     )
     returns = np.array(experience.returns)
     notes = _notes(settings, observations, experience.decisions, returns)

@@ -18,7 +18,7 @@ from bellfit.policies.policy import Policy
 from bellfit.policies.targets import target_probabilities
 from bellfit.workflows.holdout import at_most
 
-_MOST_ROWS = 20_000
+_MAX_ROWS = 20_000
 _TOLERATED = 0.05  # the discounted chance of meeting a gap
 _TRIMMED_ROWS = (0, 8, 40)  # how many of an action's most extreme rows lie outside its fence
 
@@ -28,7 +28,7 @@ def fenced(valuer: Valuer, policy: Policy, rng: np.random.Generator) -> Policy:
     log, support = valuer.log, policy.support
     if support is None or not isinstance(support.places, Regions) or log.terminated.all():
         return policy
-    some = at_most(log, _MOST_ROWS, rng)
+    some = at_most(log, _MAX_ROWS, rng)
     judged = valuer if some is log else Valuer(some, valuer.gamma, rng)
 
     def assess(one: Policy) -> tuple[float, float]:

@@ -33,10 +33,10 @@ def chose_the_policy(log: Log, policy: Policy) -> Bools:
     Short episodes with few possible outcomes also match by chance. Leaving those out would bias the estimate, since
     common outcomes match more often, so matches count only where there are more than chance explains.
     """
-    matched = np.isin(log.fingerprints, policy.chosen_on)
+    matched = np.isin(log.fingerprints, policy.train_episodes)
     if not matched.any():
         return matched
-    seen = np.concatenate([policy.chosen_on, policy.held_out])
+    seen = np.concatenate([policy.train_episodes, policy.test_episodes])
     known = np.count_nonzero(np.isin(log.fingerprints, seen))
     copies = np.unique(_contents(log), return_counts=True)[1]
     if known >= min(log.episodes, len(seen)):

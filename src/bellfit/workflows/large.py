@@ -9,7 +9,7 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.sums import SUMS, merged
 from bellfit.base.arrays import Floats
 from bellfit.base.progress import Progress
-from bellfit.batch.attainable import attainable
+from bellfit.batch.bounds import value_bounds
 from bellfit.batch.censoring import evened
 from bellfit.batch.refit import refit
 from bellfit.logs.log import Log
@@ -30,7 +30,7 @@ def hold_out_parts(parts: Parts, share: float, rng: np.random.Generator) -> tupl
 
 def without_choosers(parts: Parts, policy: Policy) -> Parts:
     """Leave out the groups that took part in choosing the policy. The pilot tells whether matches are by chance."""
-    matched = np.isin(parts.fingerprints, policy.chosen_on)
+    matched = np.isin(parts.fingerprints, policy.train_episodes)
     if matched[: parts.pilot.episodes].any() and not chose_the_policy(parts.pilot, policy).any():
         return parts
     by_part = np.split(matched, np.cumsum([part.episodes for part in parts.parts[:-1]]))
@@ -49,7 +49,7 @@ def clocked_parts(parts: Parts) -> Parts:
 
 
 def _summand(episodes: int, log: Log) -> Sample:
-    return Sample.of(log).summand(log.episodes / episodes)
+    return Sample.of(log).as_partial_sum(log.episodes / episodes)
 
 
 def _with_no_amounts(sample: Sample) -> tuple[Sample, Floats]:
@@ -60,7 +60,7 @@ def on_all_rows(
     parts: Parts, gamma: float, progress: Progress, fits: list[Fitted], rng: np.random.Generator
 ) -> list[Fitted]:
     """Fit the pilot's candidates to all parts. A network is no sum over rows, and stays as it is."""
-    workers, bounds, pilot = parts.workers, attainable(parts.extremes, gamma), Sample.of(parts.pilot)
+    workers, bounds, pilot = parts.workers, value_bounds(parts.extremes, gamma), Sample.of(parts.pilot)
     samples = workers.keep(partial(_summand, parts.episodes), parts.logs)
 
     def fitted(fit: Fitted) -> Fitted:
@@ -70,9 +70,11 @@ def on_all_rows(
             return Fitting(whole, gamma, bounds).fit(candidate, rng) or fit
         if type(fit.function) not in SUMS:
             return fit
-        policy = Policy(fit.schema, fit.function, fit.support, candidate.least_rows)
+        policy = Policy(fit.schema, fit.function, fit.support, candidate.min_rows)
         rows = (pilot, workers, samples, parts.transitions)
-        function = refit(policy, candidate.function_class, *rows, gamma=gamma, steps=bounds.steps, progress=progress)
+        function = refit(
+            policy, candidate.function_class, *rows, gamma=gamma, steps=bounds.effective_horizon, progress=progress
+        )
         return replace(fit, function=function)
 
     return list(map(fitted, fits))

@@ -11,7 +11,7 @@ from bellfit.base.cluster import Workers, connected
 from bellfit.base.errors import InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
-from bellfit.batch.attainable import discount
+from bellfit.batch.bounds import discount
 from bellfit.batch.censoring import evened
 from bellfit.diagnostics.appraisal import Appraisal, appraise
 from bellfit.logs.large import LargeLog
@@ -27,7 +27,7 @@ from bellfit.workflows.large import clocked_parts, evened_parts, hold_out_parts,
 from bellfit.workflows.result import Result
 from bellfit.workflows.selection import Trial, choose_policy
 
-_LEAST_GROUPS = 14  # Fewer would leave too few held-out ones to measure noise with.
+_MIN_GROUPS = 14  # Fewer would leave too few held-out ones to measure noise with.
 _SMALL_SHARE, _LARGE_SHARE, _AMPLE_HELD_OUT = 0.2, 0.3, 1500
 _NONE_LEFT = "Every episode of this log took part in choosing the policy, so none can score it. Use another log."
 
@@ -64,10 +64,12 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
     split_rng, fit_rng, score_rng = np.random.default_rng(seed).spawn(3)
     groups = int(log.group.max()) + 1
     held = hold_out(log, np.clip(_AMPLE_HELD_OUT / groups, _SMALL_SHARE, _LARGE_SHARE), split_rng)
-    if groups < _LEAST_GROUPS or held[log.episode].all() or not held[log.episode].any():
+    if groups < _MIN_GROUPS or held[log.episode].all() or not held[log.episode].any():
         held[:] = False
     policy, trials = choose_policy(evened(centred(log.select(~held))), gamma, method, fit_rng, progress, workers)
-    policy = replace(policy, chosen_on=np.sort(log.fingerprints[~held]), held_out=np.sort(log.fingerprints[held]))
+    policy = replace(
+        policy, train_episodes=np.sort(log.fingerprints[~held]), test_episodes=np.sort(log.fingerprints[held])
+    )
     scored = _for_scoring(log.select(held)) if held.any() else None
     if scored is not None:
         appraisal = appraise(scored, policy, gamma, score_rng, progress)
@@ -75,7 +77,7 @@ def _learn(log: Log, gamma: float, method: str, seed: int, workers: Workers, pro
         unit = "episode" if groups == log.episodes else "group"
         reason = (
             f"The log has {groups} {unit}{'s' * (groups > 1)}, too few to hold some out. All of it chose the policy, "
-            f"so none is left to score it. That takes at least {_LEAST_GROUPS}."
+            f"so none is left to score it. That takes at least {_MIN_GROUPS}."
         )
         appraisal = Appraisal("unsupported", [reason])
     return Result(policy, True, gamma, seed, _leading(trials), log, scored, appraisal, trials)
@@ -101,7 +103,7 @@ def _learn_in_parts(
     choosing = evened_parts(choosing)
     refit = partial(on_all_rows, choosing, gamma, progress)
     policy, trials = choose_policy(choosing.pilot, gamma, method, fit_rng, progress, parts.workers, refit)
-    policy = replace(policy, chosen_on=np.sort(choosing.fingerprints), held_out=np.sort(scoring.fingerprints))
+    policy = replace(policy, train_episodes=np.sort(choosing.fingerprints), test_episodes=np.sort(scoring.fingerprints))
     result = _scored_in_parts(log.described(parts), scoring, policy, gamma, seed, progress)
     return replace(result, learned=True, method=_leading(trials), trials=trials)
 

@@ -9,9 +9,9 @@ from dataclasses import replace
 import numpy as np
 
 from bellfit.approx.blend import BlendFunction
-from bellfit.approx.embedding import Embedding
 from bellfit.approx.features import PolynomialMap, monomials
 from bellfit.approx.linear import LinearFunction
+from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.support import eligible_actions
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.progress import Progress
@@ -68,8 +68,8 @@ def tilted(valuer: Valuer, policy: Policy, rng: np.random.Generator, progress: P
     """Add to the policy's values the linear term that raises its worst replayed value most, by random search."""
     log, support = valuer.log, policy.support
     assert support is not None
-    embedding = Embedding.of(log.schema, log.states).weighted(valuer.relevant.astype(float))
-    features = PolynomialMap(embedding, monomials(len(embedding.column), 1))
+    standardiser = Standardiser.of(log.schema, log.states).weighted(valuer.relevant.astype(float))
+    features = PolynomialMap(standardiser, monomials(len(standardiser.column), 1))
     shape = (len(features.terms), len(log.actions))
     scale = policy.function(log.states[:: 1 + len(log.states) // 2000]).std(axis=1).mean() / np.sqrt(shape[0])
 
@@ -77,7 +77,7 @@ def tilted(valuer: Valuer, policy: Policy, rng: np.random.Generator, progress: P
         def choose(states: Floats, like: Ints, owner: Ints) -> Ints:
             q = policy.function(states) + np.einsum("ef,efa->ea", features(states), tilts[owner])
             allowed = None if log.allowed is None else log.allowed[like]
-            return greedy(q, eligible_actions(support(states), allowed, policy.least_rows))
+            return greedy(q, eligible_actions(support(states), allowed, policy.min_rows))
 
         return _bounds(valuer, choose, len(tilts), starts, rng)[0]
 

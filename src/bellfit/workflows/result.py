@@ -142,12 +142,12 @@ class Result:
         log = in_hand(self.log) if self.learned or self.scored is None else without_clock(self.scored)
         points = log.point[some_rows(log.transitions, len(log.schema.columns))]
         if self.learned:
-            chances = probabilities_elsewhere(log, self.policy, log.states[points], points)
+            probabilities = probabilities_elsewhere(log, self.policy, log.states[points], points)
         elif self.appraisal.probabilities is None:
-            chances = target_probabilities(log, self.policy).probabilities[points]
+            probabilities = target_probabilities(log, self.policy).probabilities[points]
         else:
-            chances = self.appraisal.probabilities[points]
-        return portray(log.schema, log.states[points], log.taken[points], chances)
+            probabilities = self.appraisal.probabilities[points]
+        return portray(log.schema, log.states[points], log.taken[points], probabilities)
 
     def _in_python(self) -> str:
         settings = f"gamma={self.gamma!r}, seed={self.seed}"

@@ -18,7 +18,7 @@ from bellfit.policies.policy import Policy
 from bellfit.workflows.candidates import fine_leaf, relevant_names
 from bellfit.workflows.holdout import at_most
 
-_MOST_ROWS = 15_000
+_MAX_ROWS = 15_000
 _FLATTERY = 0.4  # of the noise of a fine leaf, which a policy has learned and the scoring forest sees again
 _STANDARD_ERRORS = 5
 _ROUGHLY = 1e-2
@@ -26,16 +26,18 @@ _ROUGHLY = 1e-2
 
 class Screen:
     def __init__(self, valuer: Valuer, log: Log, rng: np.random.Generator) -> None:
-        self._valuer, self._log, self._seed = valuer, at_most(log, _MOST_ROWS, rng), rng.integers(2**32)
+        self._valuer, self._log, self._seed = valuer, at_most(log, _MAX_ROWS, rng), rng.integers(2**32)
         self._sample, bounds = Sample.of(self._log), valuer.bounds
-        self._gamma = 1 - 0.5 / bounds.steps if bounds.open_ended else valuer.gamma  # A loop then has a finite value.
+        self._gamma = (
+            1 - 0.5 / bounds.effective_horizon if bounds.open_ended else valuer.gamma
+        )  # A loop then has a finite value.
 
     def _followed(self, policy: Policy, reward: Floats) -> Outcome:
-        sample, steps = replace(self._sample, reward=reward), self._valuer.bounds.steps
+        sample, steps = replace(self._sample, reward=reward), self._valuer.bounds.effective_horizon
         choices = np.eye(sample.actions)[policy.choose(sample.states, sample.allowed)]
         fitter = Forest(trees=8, columns=relevant_names(self._valuer)).bind(sample, np.random.default_rng(self._seed))
         return bellman_loop(
-            sample, fitter, lambda q: choices, gamma=self._gamma, steps=steps, tol=_ROUGHLY, most_jumps=2, most_plain=99
+            sample, fitter, lambda q: choices, gamma=self._gamma, steps=steps, tol=_ROUGHLY, max_jumps=2, max_plain=99
         )
 
     def length(self, policy: Policy) -> float:

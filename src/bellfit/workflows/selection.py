@@ -12,7 +12,7 @@ from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Workers
 from bellfit.base.errors import ConvergenceError
 from bellfit.base.progress import Progress
-from bellfit.batch.attainable import attainable
+from bellfit.batch.bounds import value_bounds
 from bellfit.diagnostics.valuation import Valuer
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
@@ -24,7 +24,7 @@ from bellfit.workflows.screening import Screen
 from bellfit.workflows.stacking import stack
 
 _VALIDATION_SHARE = 0.25
-_LEAST_GROUPS = 8
+_MIN_GROUPS = 8
 _TELLING_WEIGHT = 0.2
 _DAWDLING = 1.5  # times the length of a logged episode
 
@@ -92,7 +92,7 @@ class _Choice:
 
     def _fitted(self, log: Log, chosen: list[Candidate], stage: str) -> list[Fitted]:
         gamma = self._valuer.gamma
-        fitting, fits = Fitting(Sample.of(log), gamma, attainable(log, gamma)), []
+        fitting, fits = Fitting(Sample.of(log), gamma, value_bounds(log, gamma)), []
         outcomes = self._workers.map(fitting.fit, chosen, self._rng.spawn(len(chosen)))
         for done, candidate in enumerate(chosen):
             self._progress(stage, done, len(chosen))
@@ -106,7 +106,7 @@ class _Choice:
     def _weights(self) -> Shares:
         """Fit on most of the log, and weigh on the rest. Return nothing where the log is too small for that."""
         log = self._valuer.log
-        if len(self._tried) < 2 or log.group.max() + 1 < _LEAST_GROUPS:
+        if len(self._tried) < 2 or log.group.max() + 1 < _MIN_GROUPS:
             return {}
         held = hold_out(log, _VALIDATION_SHARE, self._rng)
         trial_log, validation = log.select(~held), log.select(held)
@@ -153,4 +153,4 @@ def _blended(fits: list[Fitted], shares: Floats) -> Policy:
     table_leads = shares @ is_table > _TELLING_WEIGHT
     guide = next(fit for fit, table in zip(fits, is_table, strict=True) if table == table_leads)
     function = fits[0].function if len(fits) == 1 else BlendFunction(tuple(fit.function for fit in fits), shares)
-    return Policy(guide.schema, function, guide.support, guide.candidate.least_rows)
+    return Policy(guide.schema, function, guide.support, guide.candidate.min_rows)

@@ -8,10 +8,10 @@ from bellfit.batch.bvft import bvft_scores
 from bellfit.logs.log import Log
 from bellfit.workflows.candidates import Fitted
 
-_MOST_ROWS = 20_000  # for the tournament, whose cost grows with the square of the candidates
+_MAX_ROWS = 20_000  # for the tournament, whose cost grows with the square of the candidates
 _OUTCLASSED = 4.0  # times the tournament's best score
 _PRIOR_SPREAD = 0.25  # of each weight around an equal share
-_LEAST_WEIGHT = 0.08
+_MIN_WEIGHT = 0.08
 
 
 def held_out_values(fits: list[Fitted], log: Log, gamma: float) -> tuple[Floats, Floats]:
@@ -19,7 +19,7 @@ def held_out_values(fits: list[Fitted], log: Log, gamma: float) -> tuple[Floats,
     values, targets = [], []
     for fit in fits:
         q = fit.function(log.states)
-        eligible = eligible_actions(fit.support(log.states), log.allowed, fit.candidate.least_rows)
+        eligible = eligible_actions(fit.support(log.states), log.allowed, fit.candidate.min_rows)
         values.append(q[log.point])
         targets.append(log.reward + gamma * np.append(np.where(eligible, q, -np.inf).max(axis=1), 0)[log.next_point])
     return np.array(values), np.array(targets)
@@ -27,7 +27,7 @@ def held_out_values(fits: list[Fitted], log: Log, gamma: float) -> tuple[Floats,
 
 def tournament(q: Floats, targets: Floats, log: Log) -> Floats:
     """Return each candidate's BVFT score. Lower is better."""
-    rows = np.arange(0, log.transitions, 1 + log.transitions // _MOST_ROWS)
+    rows = np.arange(0, log.transitions, 1 + log.transitions // _MAX_ROWS)
     return bvft_scores(q[:, rows, log.action[rows]], targets[:, rows])
 
 
@@ -57,7 +57,7 @@ def stack(fits: list[Fitted], log: Log, gamma: float) -> tuple[Floats, Floats]:
     prior = trusted / trusted.sum()
     pull = (both[:, -1].std() + 1e-12) / np.where(trusted, _PRIOR_SPREAD, _PRIOR_SPREAD / 2)
     found = nnls(np.vstack([both[:, :-1], np.diag(pull)]), np.append(both[:, -1], pull * prior))[0]
-    found[found < np.minimum(np.where(trusted, 1, 2) * _LEAST_WEIGHT * found.sum(), found.max())] = 0
+    found[found < np.minimum(np.where(trusted, 1, 2) * _MIN_WEIGHT * found.sum(), found.max())] = 0
     found = found if found.any() else prior
     weights = np.zeros(len(fits))
     weights[sound] = found / found.sum()

@@ -5,7 +5,7 @@ from importlib.metadata import distribution
 import numpy as np
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.instances.worlds.world import StochasticRule, Columns, Step, World
+from bellfit.instances.worlds.world import Columns, Step, StochasticRule, World
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 
@@ -58,9 +58,9 @@ class Tabular(World):
 
     def exact_value(self, policy: StochasticRule) -> float:
         live = np.flatnonzero(~self.endings)
-        chances = policy(self.seen(live))
-        chain = np.einsum("sa,sat->st", chances, self.transitions[live])[:, live]
-        earned = (chances * self._mean_rewards[live]).sum(axis=1)
+        probabilities = policy(self.seen(live))
+        chain = np.einsum("sa,sat->st", probabilities, self.transitions[live])[:, live]
+        earned = (probabilities * self._mean_rewards[live]).sum(axis=1)
         return float(self.starts[live] @ np.linalg.solve(np.eye(len(live)) - self.gamma * chain, earned))
 
 

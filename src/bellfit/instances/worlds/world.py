@@ -59,7 +59,7 @@ class World(ABC):
         return lambda state: table[np.asarray(rule(state), int)]
 
     def acting(self, policy: Policy) -> StochasticRule:
-        """Return a learned policy as chances over this world's actions."""
+        """Return a learned policy as probabilities over this world's actions."""
         placing = np.eye(len(self.actions))[[self.actions.index(label) for label in policy.actions]]
         return lambda state: policy.probabilities(state) @ placing
 
@@ -91,11 +91,11 @@ class World(ABC):
         state, episode = self.start(episodes, rng), np.arange(episodes)
         for step in range(steps):
             seen = {"step": np.full(len(episode), step)} | {k: v for k, v in state.items() if not k.startswith("_")}
-            chances = policy(seen)
-            action = draw(chances, rng)
+            probabilities = policy(seen)
+            action = draw(probabilities, rng)
             state, reward, terminated = self.step(state, action, rng)
             terminated = terminated | (step + 1 == self.horizon)
-            propensity = chances[np.arange(len(action)), action]
+            propensity = probabilities[np.arange(len(action)), action]
             outcome = {"action": action, "reward": reward, "terminated": terminated, "propensity": propensity}
             yield {"episode": episode} | seen | outcome
             if terminated.all():

@@ -9,7 +9,7 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.logs.schema import Schema
 
 NUMBER, EMPTY = -1, -2
-_MOST_LEVELS = 1024  # Rarer categories share the coordinates of "none of these".
+_MAX_LEVELS = 1024  # Rarer categories share the coordinates of "none of these".
 
 
 class Coordinates(Protocol):
@@ -21,7 +21,7 @@ class Coordinates(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Embedding:
+class Standardiser:
     """A coordinate is a number, a flag for an empty cell, or a flag for one category."""
 
     column: Ints  # (coordinates,) the state column that each reads
@@ -30,7 +30,7 @@ class Embedding:
     scale: Floats
 
     @classmethod
-    def of(cls, schema: Schema, states: Floats) -> "Embedding":
+    def of(cls, schema: Schema, states: Floats) -> "Standardiser":
         """Give numbers mean 0 and spread 1. Two categories lie 2 apart, as the halves of a yes/no column do."""
         coordinates: list[tuple[int, int, float, float]] = []
         for index, column in enumerate(schema.columns):
@@ -44,12 +44,12 @@ class Embedding:
                 coordinates.append((index, NUMBER, filled.mean(), 1 / filled.std()))
             else:
                 shares = np.bincount(filled.astype(int)) / len(cells)
-                common = np.argsort(-shares, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(shares))]
+                common = np.argsort(-shares, kind="stable")[: min(_MAX_LEVELS, np.count_nonzero(shares))]
                 coordinates += [(index, level, shares[level], np.sqrt(2)) for level in common]
         parts = np.array(coordinates, float).reshape(-1, 4).T
         return cls(parts[0].astype(np.int64), parts[1].astype(np.int64), parts[2].copy(), parts[3].copy())
 
-    def weighted(self, weights: Floats) -> "Embedding":
+    def weighted(self, weights: Floats) -> "Standardiser":
         """Stretch each state column by its weight, and drop those of weight 0."""
         keep = weights[self.column] > 0
         scale = self.scale * weights[self.column]

@@ -25,18 +25,18 @@ def discount(log: Log, gamma: float | None) -> float:
 
 
 @dataclass(frozen=True)
-class Attainable:
+class ValueBounds:
     """Bounds on any policy's value, if rewards stay within what the log shows."""
 
     low: float
     high: float
-    steps: float  # how many steps' rewards can count
+    effective_horizon: float  # how many steps' rewards can count
     certain: bool  # False where rewards can pile up without end, and the longest logged episode stands in for a bound
-    open_ended: bool  # True at discount 1 with no horizon, where `steps` is only the longest logged episode
+    open_ended: bool  # True at discount 1 with no horizon, where the longest logged episode stands in for one
     limits: tuple[float, float]  # `low` and `high`, each infinite where it is not certain
 
 
-def attainable(log: Log, gamma: float) -> Attainable:
+def value_bounds(log: Log, gamma: float) -> ValueBounds:
     """Bound the value by the best and the worst of: ending at once, ending last, and never ending."""
     passing, final = log.reward[~log.terminated], log.reward[log.terminated]
     certain = log.horizon is not None or gamma < 1 or not passing.any()
@@ -55,4 +55,4 @@ def attainable(log: Log, gamma: float) -> Attainable:
         low if certain else min(low, 0) if passing.min() >= 0 else -np.inf,
         high if certain else max(high, 0) if passing.max() <= 0 else np.inf,
     )
-    return Attainable(low, high, steps, certain, log.horizon is None and gamma == 1, limits)
+    return ValueBounds(low, high, steps, certain, log.horizon is None and gamma == 1, limits)
