@@ -87,7 +87,8 @@ def test_an_error_cell_in_a_workbook_is_named(tmp_path):
     table = read_table(tmp_path / "a.xlsx")
     with pytest.raises(InputError, match='row 4: column "wear" holds "#DIV/0!"'):
         table.numbers("wear", allow_empty=True)
-    np.testing.assert_allclose(table.numbers("load", allow_empty=True), [1.5e-11, 0.8, np.nan], rtol=1e-14)
+    with pytest.raises(InputError, match='row 4: column "load" holds "#N/A"'):
+        table.numbers("load", allow_empty=True)
 
 
 @pytest.mark.parametrize("slip", ["brokn", "borken", "brokenn", "braken"])

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from bellfit.base.errors import InputError, LimitError
-from bellfit.tables import cells, formats
+from bellfit.tables import cells, packing
 from bellfit.tables.table import read_table, table_bytes
 
 CLEAN = "site,cost,hot\nZürich,1200.5,true\nBern,-2.25,false\nGenève,,true\n"
@@ -213,7 +213,7 @@ def test_formulas_stay_text_and_negative_numbers_stay_numbers():
 def test_limits(saved, monkeypatch, tmp_path):
     with pytest.raises(LimitError, match="10,001 columns"):
         saved(",".join(f"c{index}" for index in range(10_001)))
-    monkeypatch.setattr(formats, "MAX_UNPACKED_BYTES", 10)
+    monkeypatch.setattr(packing, "MAX_UNPACKED_BYTES", 10)
     with pytest.raises(LimitError, match="unpacks"):
         saved(gzip.compress(CLEAN.encode()))
     for path in (tmp_path, tmp_path / "absent.csv"):

@@ -12,7 +12,7 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 from bellfit.base.errors import InputError
-from bellfit.base.files import PathLike
+from bellfit.base.files import PathLike, refuse_url
 
 FORMAT_VERSION = 1
 
@@ -29,6 +29,7 @@ def archive_bytes(kind: str, metadata: Mapping[str, Any], arrays: Arrays) -> byt
 
 def read_archive(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, NDArray[Any]]]:
     """Return the metadata and the arrays. Reading runs no code."""
+    refuse_url(path)
     if not Path(path).is_file():
         raise InputError(f"There is no file {path}. Give the path of a saved {kind}.")
     damaged = InputError(f"{path} is damaged, or is not a bellfit {kind} file. Copy it again, or make it anew.")

@@ -1,5 +1,6 @@
 """`bellfit act`."""
 
+import io
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -11,7 +12,9 @@ from bellfit.cli.output import Json, complain, print_json, progress_bar, say
 
 def command(
     policy: Annotated[Path, typer.Argument(metavar="POLICY", help="A policy.bellfit that `learn` wrote.")],
-    states: Annotated[Path, typer.Argument(metavar="STATES", help="A table with the policy's state columns.")],
+    states: Annotated[
+        Path, typer.Argument(metavar="STATES", help="A table with the policy's state columns, a folder, a glob, or -.")
+    ],
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl to write. Default: CSV on the screen."),
@@ -20,24 +23,36 @@ def command(
     json: Json = False,
 ) -> None:
     """Add the policy's action to each row of a table, and whether the log covered it."""
-    from bellfit.base.files import refuse_overwriting, write_whole
+    from bellfit.base.files import is_stream, refuse_overwriting, write_whole
     from bellfit.policies.file import load_policy
+    from bellfit.tables.folders import list_files
+    from bellfit.tables.writing import format_of
     from bellfit.workflows.acting import decide
 
-    refuse_overwriting([policy, states], [out])
+    listing = list_files(states)
+    out = None if out == Path("-") else out
+    if out is not None:
+        refuse_overwriting([policy, *listing.files], [out])
+        format_of(out)  # It refuses an unknown format, before the work.
+    for note in listing.notes:
+        complain(note)
     with progress_bar() as progress:
         progress("acting", 0, 1)
-        decisions = decide(load_policy(policy), states, sheet)
-    rows, outside = len(decisions.actions), int((~decisions.covered).sum())
+        decisions = decide(load_policy(policy), listing, sheet)
+    counts = [(len(added), added["covered"].not_().sum()) for added in decisions.added()]
+    rows, outside = map(sum, zip(*counts, strict=True))
     if out is not None:
-        write_whole({out: decisions.to_bytes(out)})
+        write_whole({out: lambda file: decisions.write(file, out)})
     if json:
-        print_json({"actions": decisions.actions, "covered": decisions.covered})
+        keys = {"actions": "action", "covered": "covered"}
+        print_json({key: [cell for added in decisions.added() for cell in added[name]] for key, name in keys.items()})
     elif out is not None:
-        say(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}")
+        tell = complain if is_stream(out) else say  # The stream may be standard output.
+        tell(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}")
     elif sys.stdout.isatty():
-        say(decisions.to_bytes(None).decode().removesuffix("\n"))
+        decisions.write(text := io.BytesIO(), Path())
+        say(text.getvalue().decode().removesuffix("\n"))
     else:
-        sys.stdout.buffer.write(decisions.to_bytes(None))
+        decisions.write(sys.stdout.buffer, Path())
     if outside:
         complain(f"Outside what the log covered: {outside:,} of {rows:,} rows. The action there is a guess.")

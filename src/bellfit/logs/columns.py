@@ -6,13 +6,14 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.base.errors import LimitError
+from bellfit.base.errors import InputError, LimitError
 from bellfit.logs.labels import EMPTY, Label, code_labels
 from bellfit.logs.order import seconds
 from bellfit.logs.roles import Roles
-from bellfit.logs.schema import StateColumn
+from bellfit.logs.schema import ALLOWED, Kind, StateColumn
 from bellfit.tables import cells
-from bellfit.tables.table import InputTable, shown
+from bellfit.tables.spellings import is_slip
+from bellfit.tables.table import InputTable, read_table, shown
 
 MAX_ACTIONS = 1_000
 MAX_CATEGORIES = 100_000
@@ -21,10 +22,12 @@ MAX_MAGNITUDE = 1e50  # Sums of fourth powers must stay finite, and above zero.
 _RARE = 0.01  # the share of cells up to which words among numbers are strays
 _COMMON = 0.1
 _FEW_ROWS = 10  # too few to call a word rare
-_MOST_DOSES = 100  # An action with more fractional values is continuous.
-_MOST_SLOTS = 48  # So few times of day, amounts with a unit or grades serve as categories.
+_MAX_GRADES = 12  # Beside so few numbers, None may be a grade of its own.
+_MAX_DOSES = 100  # An action with more fractional values is continuous.
+_MAX_SLOTS = 48  # So few times of day, amounts with a unit or grades serve as categories.
 _DAY = 86_400_000_000  # microseconds
 _WITH_A_UNIT = r"^-?[\d.,]*\d( [\p{L}°/]+|[.,]\d+[\p{L}°/]+)$"
+_UNRECORDED = ["NA", "NaN", "nan", "NULL", "null", "."]
 _ZERO_PADDED_CODE = r"^0\d{2,}$"
 
 
@@ -42,11 +45,12 @@ class Cells:
 def _refuse_strays(text: pl.Series, is_number: pl.Series, *, among_codes: bool) -> None:
     """Refuse words in a column of numbers. Among codes, such as 1, 2 and "skip", only a rare word is a stray."""
     is_word = ~is_number & ~cells.is_missing(text)
-    words, numbers = is_word.sum(), is_number.sum()
+    words = is_word.sum()
+    numbers = is_number.sum()
     is_stray = words < numbers and words <= max(1, _RARE * len(text))
     if not among_codes and numbers and not is_stray:
         kinds = text.filter(is_number).n_unique()
-        is_scale = kinds <= _MOST_SLOTS and words > max(_FEW_ROWS, _COMMON * len(text))  # such as 1, 2 and "3+"
+        is_scale = kinds <= _MAX_SLOTS and words > max(_FEW_ROWS, _COMMON * len(text))  # such as 1, 2 and "3+"
         is_stray = kinds > text.filter(is_word).n_unique() and not is_scale
     if is_stray:
         cells.refuse_any(
@@ -59,20 +63,36 @@ def _refuse_strays(text: pl.Series, is_number: pl.Series, *, among_codes: bool) 
 def read_cells(table: InputTable, columns: tuple[str, ...], is_categorical: bool) -> Cells:
     def parser(values: pl.Series) -> Cells | None:
         if (times := cells.readings_as_times(values)) and 2 * times[0].count() >= values.count():
-            is_slot = times[0].is_between(0, _DAY).all() and values.n_unique() <= _MOST_SLOTS
+            is_slot = times[0].is_between(0, _DAY).all() and values.n_unique() <= _MAX_SLOTS
             return None if is_slot else Cells(columns, values, is_time=True)
         if values.dtype != pl.String:
             return Cells(columns, cells.as_numbers(values, table.decimal_mark))
         if (truths := cells.as_booleans(values)) is not None:
+            if _kinds_of_empty(values, truths) > 1:
+                return None
             words = tuple(values.filter(truths == truth).mode().min() for truth in (False, True))
             is_plain = None in words or cells.fold(str(words[1])) == "true"
             return Cells(columns, truths, words=None if is_plain else tuple(map(str, words)))
         numbers = _amounts(table, values)
         return None if numbers is None else Cells(columns, cells.as_numbers(numbers, table.decimal_mark))
 
+    if table.is_workbook:
+        table.refuse_errors(*columns)
     is_categorical = is_categorical or table.frame.schema[columns[0]] in (pl.Categorical, pl.Enum)
     read = None if is_categorical else table.parse(parser, *columns)
     return read or Cells(columns, table.labels(*columns, allow_empty=True), is_category=True)
+
+
+def _kinds_of_empty(text: pl.Series, values: pl.Series) -> int:
+    """Count the ways in which cells without a value are written. Beside a blank, n/a may be an answer."""
+    return text.filter(values.is_null()).str.to_lowercase().n_unique() if values.has_nulls() else 0
+
+
+def _none_is_empty(text: pl.Series, numbers: pl.Series) -> bool:
+    """Among measurements, None is how Python writes an empty cell, if no cell is empty in another way."""
+    kinds = numbers.drop_nulls().n_unique()
+    are_measurements = kinds > _MAX_GRADES or (kinds > 2 and 2 * kinds > numbers.count())
+    return are_measurements and text.filter(numbers.is_null()).eq_missing(cells.PYTHONS_NONE).all()
 
 
 def _amounts(table: InputTable, text: pl.Series) -> pl.Series | None:
@@ -81,7 +101,7 @@ def _amounts(table: InputTable, text: pl.Series) -> pl.Series | None:
     if glance.cast(pl.Float64, strict=False).has_nulls():
         spellings = text.drop_nulls().unique()
         spellings = spellings.filter(~cells.is_missing(spellings))
-        if len(spellings) > _MOST_SLOTS and spellings.str.contains(_WITH_A_UNIT).all():
+        if len(spellings) > _MAX_SLOTS and spellings.str.contains(_WITH_A_UNIT).all():
             complaint = "a number with a unit. Remove the units, or say that they are labels with --categorical."
             cells.refuse_any(text.str.contains(_WITH_A_UNIT), complaint)
         if spellings.len() and not spellings.str.contains(r"^\P{L}*\d(\P{L}|[eE])*$").any():
@@ -89,7 +109,8 @@ def _amounts(table: InputTable, text: pl.Series) -> pl.Series | None:
         if spellings.len() and spellings.str.contains(r"^\(?-?\d+,-?\d+\)?$").all() and _are_pairs(table, spellings):
             return None
     numbers = cells.numbers_in(text, table.decimal_mark)
-    if numbers.count() < text.count() and (numbers.is_null() & ~cells.is_missing(text)).any():
+    has_words = numbers.count() < text.count() and (numbers.is_null() & ~cells.is_missing(text)).any()
+    if has_words and not _none_is_empty(text, numbers):
         _refuse_strays(text, numbers.is_not_null(), among_codes=False)
         return None
     return None if numbers.dtype == pl.Int64 and text.str.contains(_ZERO_PADDED_CODE).any() else numbers
@@ -116,14 +137,17 @@ def code_cells(table: InputTable, read: Cells, roles: Roles, notes: list[str]) -
                 "Merge the rare ones, or leave it out with --ignore."
             )
         categories, codes = code_labels(table, name, read.values, notes, exact=name in roles.categorical)
-        return StateColumn(name, categories), cells.blanked(pl.Series(codes), pl.Series(codes == EMPTY))
+        written = table.number_format(name) if read.values.dtype.is_numeric() else None
+        values = cells.blanked(pl.Series(codes), pl.Series(codes == EMPTY))
+        return StateColumn(name, categories, number_format=written), values
     if read.values.dtype == pl.Boolean:
         return StateColumn(name, kind="boolean", words=read.words), read.values
     if read.values.dtype.is_float():
         for index, column in enumerate(read.columns):
             refuse_huge(table, column, read.values.slice(index * table.rows, table.rows).to_numpy())
         refuse_tiny(table, name, read.values.to_numpy())
-    return StateColumn(name, kind="integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"), read.values
+    kind: Kind = "integer" if cells.narrowed(read.values).dtype == pl.Int64 else "number"
+    return StateColumn(name, kind=kind, number_format=table.number_format(name)), read.values
 
 
 def refuse_huge(table: InputTable, column: str, numbers: Floats) -> None:
@@ -141,14 +165,14 @@ def refuse_tiny(table: InputTable, column: str, numbers: Floats) -> None:
 
 def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[str]) -> tuple[tuple[Label, ...], Ints]:
     """Return the labels, sorted, and each row's index among them. `is_last` is in file order, like the result."""
-    column, is_exact = roles.action, roles.action in roles.categorical
+    column = roles.action
+    is_exact = column in roles.categorical
     labels = table.labels(column, allow_empty=True)
     if labels.dtype.is_float():
         table.refuse_any(labels.is_infinite().fill_null(False).to_numpy(), column, "which is no action. Correct it.")
     if labels.dtype == pl.String and not is_exact:
-        unrecorded = labels.is_in(["NA", "NaN", "nan", "NULL", "null"]).fill_null(False)
-        if not is_last.all() and is_last[unrecorded.to_numpy()].all():
-            labels = cells.blanked(labels, unrecorded)
+        labels = _without_unrecorded(labels, is_last)
+    if labels.dtype == pl.String and not is_exact:
         is_number = labels.cast(pl.Float64, strict=False).is_finite().fill_null(False)
         if is_number.sum() > _FEW_ROWS:
             table.parse(lambda text: _refuse_strays(text, is_number, among_codes=True), column)
@@ -156,9 +180,9 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
     count = labels.drop_nulls().n_unique()
     are_mostly_distinct = 2 * count > labels.count()
     if labels.dtype.is_float():
-        is_continuous = count > _MOST_DOSES or (count > 5 and are_mostly_distinct)
+        is_continuous = count > _MAX_DOSES or (count > 5 and are_mostly_distinct)
     else:
-        is_continuous = labels.dtype == pl.Int64 and count > _MOST_DOSES and are_mostly_distinct
+        is_continuous = labels.dtype == pl.Int64 and count > _MAX_DOSES and are_mostly_distinct
     if count > MAX_ACTIONS or (is_continuous and not is_exact):
         cause = f"the limit is {MAX_ACTIONS:,} actions" if count > MAX_ACTIONS else "most are hardly ever repeated"
         raise LimitError(
@@ -167,8 +191,31 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
             + ("" if count > MAX_ACTIONS else f" If each value is a choice, say so with --categorical {shown(column)}.")
         )
     actions, codes = code_labels(table, column, labels, notes, exact=is_exact)
-    if table.separator is None and table.frame.schema[column] == pl.String and labels.dtype != pl.String:
-        # The user stored these as text, and gets text back.
-        written = table.frame.get_column(column).gather(np.unique(codes, return_index=True)[1][-len(actions) :])
-        actions = tuple(written) if actions else actions
-    return actions, codes
+    _refuse_misspelt_flags(table, actions, roles)
+    return tuple(table.as_stored(column, actions, codes)), codes
+
+
+def _without_unrecorded(labels: pl.Series, is_last: Bools) -> pl.Series:
+    """Empty the words that stand for no action, since only last rows hold them. None must stand among numbers."""
+    unrecorded = labels.is_in([*_UNRECORDED, cells.PYTHONS_NONE]).fill_null(False)
+    if not unrecorded.any() or is_last.all():
+        return labels
+    if is_last[unrecorded.to_numpy()].all():
+        rest = read_table({"action": cells.blanked(labels, unrecorded)}).labels("action", allow_empty=True)
+        if rest.dtype != pl.String:
+            return rest
+    unrecorded = labels.is_in(_UNRECORDED).fill_null(False)
+    return cells.blanked(labels, unrecorded) if is_last[unrecorded.to_numpy()].all() else labels
+
+
+def _refuse_misspelt_flags(table: InputTable, actions: tuple[Label, ...], roles: Roles) -> None:
+    """A column such as allowed_replce would pass for that of an action which the log never takes."""
+    columns = {cells.fold(label): column for label, column in table.prefixed(ALLOWED).items()}
+    known = {cells.fold(str(action)): action for action in actions} if columns else {}
+    for written in sorted(columns.keys() - known.keys()):
+        meant = [known[word] for word in known if word not in columns and is_slip(written, word)]
+        if meant and columns[written] not in (*roles.ignored, *(roles.state or ())):
+            raise InputError(
+                f"{table.name}: column {shown(columns[written])} names no action of the log. If it means "
+                f"{shown(meant[0])}, spell it so. Otherwise leave it out with --ignore."
+            )

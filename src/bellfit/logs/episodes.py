@@ -10,20 +10,37 @@ from bellfit.base.errors import InputError
 from bellfit.logs.labels import factorize, refuse_spellings
 from bellfit.logs.order import Order
 from bellfit.logs.roles import Roles
+from bellfit.tables.cells import EXACT_INTEGERS
 from bellfit.tables.table import InputTable, shown
 
 _COUNTER_SHARE = 0.6  # Steps that rise by 1 this often count rows. Others are times, which may be uneven.
-_MOST_NAMED_STEPS = 10_000
+_MAX_NAMED_STEPS = 10_000
 
 
 def read_identifiers(table: InputTable, column: str, roles: Roles) -> tuple[pl.Series, Ints]:
     """Return the distinct labels of episodes or groups, sorted, and each row's index among them."""
     distinct, codes = factorize(table.labels(column))
+    if distinct.dtype == pl.String:
+        table.refuse_errors(column)
+    if column == roles.episode and roles.step is None:  # Otherwise merged episodes show as repeated steps.
+        _refuse_rounded(table, column, distinct, codes)
     if distinct.dtype == pl.String and column not in roles.categorical:
         words = distinct.str.normalize("NFKC").str.to_lowercase().str.strip_suffix(".")
         if words.n_unique() < len(words):
             refuse_spellings(table, column, *distinct.filter(words == words.filter(words.is_duplicated())[0])[:2])
     return distinct, codes
+
+
+def _refuse_rounded(table: InputTable, column: str, distinct: pl.Series, codes: Ints) -> None:
+    """A float, and a spreadsheet's 1.23457E+18, keep only the leading digits of a long identifier."""
+    if distinct.dtype.is_float():
+        is_rounded = distinct.abs() > EXACT_INTEGERS
+    elif distinct.dtype == pl.String:
+        is_rounded = distinct.str.contains(r"^\d[.,]\d+[eE]\+(1[5-9]|[2-9]\d)$")
+    else:
+        return
+    complaint = "an identifier that has lost its last digits, so episodes may have merged. Export the column as text."
+    table.refuse_any(is_rounded.to_numpy()[codes], column, complaint)
 
 
 def read_groups(order: Order, roles: Roles) -> Ints:
@@ -66,15 +83,18 @@ class Clock:
 
 def read_clock(order: Order, roles: Roles, horizon: int, notes: list[str]) -> Clock:
     """Count each row's steps: by the step's own number where that names a stage, and else by the episode's rows."""
-    count, steps = order.position, None
+    count = order.position
+    steps = None
     if order.steps is not None and horizon > 1:
         stages, stage = np.unique(order.steps, return_inverse=True)
         is_unbroken = (order.is_first | (stage == np.roll(stage, 1) + 1)).all()
-        is_counter = stages.dtype.kind == "i" and int(stages[-1]) - int(stages[0]) < min(horizon, _MOST_NAMED_STEPS)
+        is_counter = stages.dtype.kind == "i" and int(stages[-1]) - int(stages[0]) < min(horizon, _MAX_NAMED_STEPS)
         if is_counter and (np.diff(order.steps)[~order.is_first[1:]] == 1).all():
-            count, steps = order.steps - stages[0], stages[0] + np.arange(min(horizon, _MOST_NAMED_STEPS))
+            count = order.steps - stages[0]
+            steps = stages[0] + np.arange(min(horizon, _MAX_NAMED_STEPS))
         elif len(stages) <= horizon and is_unbroken:
-            count, steps = stage, stages
+            count = stage
+            steps = stages
         if roles.episode is not None and (late := np.count_nonzero(count[order.starts])):
             notes.append(f"{late:,} episodes begin after step {stages[0]}, so they have under {horizon} steps.")
     if roles.episode is None and horizon > 1 and steps is None:
@@ -93,7 +113,8 @@ def read_clock(order: Order, roles: Roles, horizon: int, notes: list[str]) -> Cl
 
 def read_ends(order: Order, roles: Roles, ends: str | None, at_horizon: Bools | None, stops: Bools) -> Bools:
     """Return where the process terminated. `stops` marks the rows after which the record shows no further decision."""
-    table, flags = order.table, dict[str | None, Bools]()
+    table = order.table
+    flags: dict[str | None, Bools] = {}
     for column in filter(None, (roles.terminated, roles.truncated, roles.done)):
         flags[column] = order(table.flags(column))
         mend = "Remove them, or give them an episode of their own."

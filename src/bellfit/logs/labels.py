@@ -8,15 +8,14 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Ints
-from bellfit.tables.cells import TRUTH_WORDS, fold
+from bellfit.tables.cells import TRUTH_WORDS, as_typed, fold
+from bellfit.tables.spellings import is_code, usual_spellings
 from bellfit.tables.table import InputTable, shown
 
 Label = str | int | float | bool
 
 EMPTY = -1
 """The code of an empty cell."""
-
-_CODE_LENGTH = 2  # Up to this length case often carries meaning, as in the genotypes AA, Aa and aa.
 
 
 def factorize(labels: pl.Series) -> tuple[pl.Series, Ints]:
@@ -47,19 +46,22 @@ def code_labels(
     """Factorize. Unless `exact`, the spellings of one word become its commonest spelling."""
     distinct, codes = factorize(labels)
     spellings = distinct.to_list()
-    if exact or labels.dtype != pl.String or len(set(words := list(map(fold, spellings)))) == len(spellings):
+    if labels.dtype != pl.String:
+        return tuple(spellings), codes
+    if distinct.str.starts_with("#").any():
+        table.refuse_errors(column)
+    if exact or not usual_spellings(spellings):
         return tuple(spellings), codes
     counts = np.bincount(codes[codes != EMPTY])
-    commonest: dict[str, str] = {}
-    for index in np.argsort(-counts, kind="stable"):
-        spelling, usual = spellings[index], commonest.setdefault(words[index], spellings[index])
-        if usual != spelling:
-            if len(words[index]) <= _CODE_LENGTH:
-                refuse_spellings(table, column, usual, spelling)
-            merged = f"{shown(spelling)} is read as {shown(usual)}"
-    notes.append(f"In column {shown(column)}, spellings of one word count as one: {merged}.")
-    places = {spelling: place for place, spelling in enumerate(sorted(commonest.values()))}
-    return tuple(places), np.array([*(places[commonest[word]] for word in words), EMPTY])[codes]
+    usual = usual_spellings(spellings[index] for index in np.argsort(-counts, kind="stable"))
+    for rare, meant in usual.items():
+        if is_code(rare):
+            refuse_spellings(table, column, meant, rare)
+    notes.append(
+        f"In column {shown(column)}, spellings of one word count as one: {shown(rare)} is read as {shown(meant)}."
+    )
+    places = {spelling: place for place, spelling in enumerate(sorted(set(spellings) - usual.keys()))}
+    return tuple(places), np.array([*(places[usual.get(one, one)] for one in spellings), EMPTY])[codes]
 
 
 def _meaning(label: Label) -> object:
@@ -84,7 +86,7 @@ def match_labels(known: Sequence[Label], labels: pl.Series, *, unknown: int) -> 
     distinct, codes = factorize(labels)
     asked = distinct.to_list()
     found: dict[int, int] = {}
-    for key in (str, lambda label: fold(str(label)), _meaning):
+    for key in (str, lambda label: fold(str(label)), _meaning, lambda label: _meaning(as_typed(label))):
         if len(found) < len(asked):
             keys = list(map(key, known))
             counts = Counter(keys)

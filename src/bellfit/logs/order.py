@@ -119,7 +119,7 @@ def seconds(table: InputTable, *columns: str) -> Floats:
 
     def parser(values: pl.Series) -> pl.Series:
         first, *others = cells.readings_as_times(values) or [pl.Series(dtype=pl.Int64).clear(len(values))]
-        is_empty = cells.is_missing(values) if values.dtype == pl.String else values.is_null()
+        is_empty = cells.has_no_value(values) if values.dtype == pl.String else values.is_null()
         complaint = f"which is not a date or a time, as {shown(columns[0])} must be. Write it as 2025-04-03."
         cells.refuse_any(first.is_null() & ~is_empty, complaint)
         for other in others:

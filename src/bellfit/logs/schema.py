@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -14,8 +14,10 @@ from bellfit.base.plain import plain
 from bellfit.logs.labels import EMPTY, factorize, match_labels, widened
 from bellfit.logs.labels import Label as Label
 from bellfit.logs.order import arrange, read_steps, seconds
+from bellfit.logs.roles import is_flag
 from bellfit.tables import cells
-from bellfit.tables.table import InputTable, Source, read_table, shown
+from bellfit.tables.chunks import read_whole
+from bellfit.tables.table import InputTable, NumberFormat, Source, listed, read_table, shown
 
 Kind = Literal["number", "integer", "boolean", "time", "constant"]
 
@@ -28,11 +30,16 @@ class StateColumn:
     categories: tuple[Label, ...] | None = None  # None for a number; otherwise a cell is coded by its index here
     kind: Kind = "number"  # What a number stands for. A time is in seconds. A log with no state has one constant.
     words: tuple[str, ...] | None = None  # how the user writes false and true, if as words such as "no" and "yes"
+    number_format: NumberFormat | None = field(default=None, compare=False)  # It settles what 7.500 means.
 
     def encode(self, table: InputTable) -> Floats:
         if self.kind == "constant":
             return np.zeros(table.rows)
         column = table.require(self.name, "It is part of the state. Add it, or rename the column that holds it.")
+        if self.number_format is not None:
+            table = replace(table, expected_format=self.number_format)
+        if table.is_workbook or self.categories is not None:
+            table.refuse_errors(column)
         if self.categories is not None:
             codes = match_labels(
                 self.categories, _labels_like(self.categories, table, column), unknown=len(self.categories)
@@ -72,6 +79,7 @@ class Schema:
     clock: int | None = None  # with a horizon above 1, the index of the column that counts steps from 0
     steps: tuple[float, ...] | None = None  # the user's number for each count of the clock, where all episodes agree
     counted_by: tuple[str, ...] | None = None  # or else the episode column, and the step column if there is one
+    log_flags: tuple[str, ...] = field(default=(), compare=False)  # the log's `allowed_` columns, which are no typos
 
     @property
     def header(self) -> list[str]:
@@ -82,7 +90,7 @@ class Schema:
         """Return raw rows as states, (rows, columns). Empty is NaN, and a new category is len(categories)."""
         if self.header and hasattr(source, "shape") and set(self.header) <= set(getattr(source, "columns", ())):
             source = source[self.header]  # Converting a frame's other columns would take most of the time.
-        table = read_table(source, header=self.header)
+        table = read_whole(source, self.header)
         states = np.empty((table.rows, len(self.columns)))
         for index, column in enumerate(self.columns):
             states[:, index] = self.read_clock(table, column) if index == self.clock else column.encode(table)
@@ -107,12 +115,38 @@ class Schema:
 
     def encode_allowed(self, source: Source) -> Bools | None:
         """Return which actions the `allowed_<label>` columns leave open, (rows, actions), or None without any."""
-        table = read_table(source, header=self.header)
-        return self.read_allowed(table, self.allowed_columns(table))
+        table = read_whole(source, self.header)
+        columns = self.allowed_columns(table)
+        if len(columns) < len(self.actions):
+            self._refuse_unknown_flags(table, columns)
+        allowed = self.read_allowed(table, columns)
+        if allowed is not None and (stuck := ~allowed.any(axis=1)).any():
+            raise InputError(
+                f"{table.place(int(stuck.argmax()))}: every action of the policy is ruled out. Allow one of "
+                f"{listed(self.actions)}, or remove the row."
+            )
+        return allowed
+
+    def _refuse_unknown_flags(self, table: InputTable, columns: dict[int, str]) -> None:
+        """A column that rules out an unknown action may be meant for a known one that has no column."""
+        taken = {*columns.values(), *map(table.find, (*self.header, *self.log_flags))}
+        for column in table.prefixed(ALLOWED).values():
+            if column not in taken and is_flag(table, column) and not table.flags(column, empty=True).all():
+                lacking = [f"{ALLOWED}{action}" for code, action in enumerate(self.actions) if code not in columns]
+                raise InputError(
+                    f"{table.name}: column {shown(column)} names no action of the policy. Correct its name, or remove "
+                    f"it, or add {listed(lacking)} beside it."
+                )
+
+    def with_flags_of(self, log: InputTable) -> "Schema":
+        return replace(self, log_flags=tuple(log.prefixed(ALLOWED).values()))
 
     def allowed_columns(self, table: InputTable, prefix: str = ALLOWED) -> dict[int, str]:
         """Return the column that rules each action in or out, by the action's index."""
-        columns, found = table.prefixed(prefix), dict[int, str]()
+        columns = table.prefixed(prefix)
+        found: dict[int, str] = {}
+        if not columns:
+            return found
         for code, column in zip(self.action_codes(list(columns)).tolist(), columns.values(), strict=True):
             if code >= 0 and found.setdefault(code, column) != column:
                 raise InputError(f"{table.name}: {shown(column)} and {shown(found[code])} name one action. Remove one.")
@@ -139,6 +173,7 @@ class Schema:
         table = read_table({"action": labels})
         if table.frame.width != 1:
             raise InputError(f"Actions must be one label a row, and these have {table.frame.width} values a row.")
+        table.refuse_errors(table.frame.columns[0])
         return match_labels(self.actions, _labels_like(self.actions, table, table.frame.columns[0]), unknown=EMPTY)
 
     def widened(self, other: "Schema", exact: Sequence[str], action: str) -> "Schema":
@@ -161,7 +196,8 @@ class Schema:
         columns = tuple(map(_column_from_plain, saved["columns"]))
         _expect(0 < len(columns) == len({column.name for column in columns}), "the state columns")
         actions = _labels_from_plain(saved.get("actions"), "the actions")
-        clock, steps = saved.get("clock"), _labels_from_plain(saved.get("steps"), "the steps", (int, float))
+        clock = saved.get("clock")
+        steps = _labels_from_plain(saved.get("steps"), "the steps", (int, float))
         counted_by = _labels_from_plain(saved.get("counted_by"), "the clock", (str,))
         _expect(bool(actions), "the actions")
         _expect(clock is None or (type(clock) is int and 0 <= clock < len(columns)), "the clock")
@@ -171,7 +207,8 @@ class Schema:
         _expect(clock is None or columns[clock].kind in ("number", "integer"), "the clock")
         _expect(steps is None or (len(steps) > 0 and list(steps) == sorted(steps)), "the steps")
         _expect(counted_by is None or len(counted_by) in (1, 2), "the clock")
-        return cls(columns, actions, clock, steps, counted_by)
+        log_flags = _labels_from_plain(saved.get("log_flags"), "the allowed actions", (str,)) or ()
+        return cls(columns, actions, clock, steps, counted_by, log_flags=log_flags)
 
 
 def _expect(holds: bool, part: str) -> None:
@@ -199,4 +236,13 @@ def _column_from_plain(saved: Any) -> StateColumn:
     part = f"column {shown(name)}"
     words = _labels_from_plain(saved.get("words"), part, (str,))
     _expect(words is None or len(words) == 2, part)
-    return StateColumn(name, _labels_from_plain(saved.get("categories"), part), saved["kind"], words)
+    categories = _labels_from_plain(saved.get("categories"), part)
+    return StateColumn(name, categories, saved["kind"], words, _format_from_plain(saved.get("number_format"), part))
+
+
+def _format_from_plain(saved: Any, part: str) -> NumberFormat | None:
+    if saved is None:
+        return None
+    _expect(isinstance(saved, dict) and saved.get("decimal_mark") in (".", ","), part)
+    _expect(isinstance(saved.get("separator"), str | None), part)
+    return NumberFormat(saved["decimal_mark"], saved.get("separator"))

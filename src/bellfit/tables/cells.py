@@ -3,13 +3,19 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 DecimalMark = Callable[[str], str | None]
 """Takes the mark in a cell such as 1,234 or 1.234, and gives the table's decimal mark, or None if nothing tells."""
 
-MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "none", "\\n")
+_CODED_MISSING = [f".{letter}" for letter in "_abcdefghijklmnopqrstuvwxyz"]  # of SAS and Stata
+MISSING_WORDS = ("na", "n/a", "#n/a", "<na>", "nan", "-nan", "nat", "null", "\\n", ".", *_CODED_MISSING)
+PYTHONS_NONE = "None"  # It is empty only where a number or a flag must stand. Elsewhere it may be a value.
+UNCALCULATED = "#UNCALCULATED!"  # stands for a formula without a stored value
+SPREADSHEET_ERROR = r"^(#(DIV/0|NULL|NUM|REF|VALUE|SPILL|CALC|UNCALCULATED)!|#NAME\?|Err:\d{3})$"
 TRUTH_WORDS = (("false", "true"), ("no", "yes"), ("n", "y"), ("f", "t"), ("falsch", "wahr"), ("faux", "vrai"))
 EXACT_INTEGERS = 2**53
 GLANCE = 200  # The first cells rule most readings out, at no cost.
@@ -27,15 +33,16 @@ _TIMES_OF_DAY = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%B %d %Y", "%Y %m", "%m %Y", "%B %Y")
 _SHORT_DAYS = ("%d %m %y", "%m %d %y", "%d %B %y")
 _DAY = r"\d{4}[-/]\d\d?([-/]\d\d?)?|\d{4}\.\d\d?\.\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?/\d{4}"
-_NAMED_DAY = r"(\d\d?[-. ]+)?[A-Za-z]{3,9}[-. ]+(\d\d?,? )?\d{4}|\d\d?[- ][A-Za-z]{3}[- ]\d\d"
-_MOMENT = rf"^(?<day>{_DAY}|{_NAMED_DAY})?(?:(?:^|[T, ]+)(?<time>\d\d?:\d\d.*?)(?: UTC)?)?$"
+_NAMED_DAY = r"(\d\d?[-. ]+)?[A-Za-z]{3,9}[-. ]+(\d\d?,? )?\d{4}|\d\d?[- ]?[A-Za-z]{3}[- ]?\d\d(\d\d)?"
+_MOMENT = rf"^(?<day>{_DAY}|{_NAMED_DAY})?(?:(?:^|[T,: ]+)(?<time>\d\d?:\d\d.*?)(?: UTC)?)?$"
 
 
 class BadCell(Exception):
     """A cell cannot be read. The table adds the place, the column and the cell to the complaint."""
 
     def __init__(self, row: int, complaint: str) -> None:
-        self.row, self.complaint = row, complaint
+        self.row = row
+        self.complaint = complaint
 
 
 def refuse_any(bad: pl.Series, complaint: str) -> None:
@@ -60,6 +67,11 @@ def is_missing(text: pl.Series) -> pl.Series:
     return text.str.to_lowercase().is_in(MISSING_WORDS).fill_null(True)
 
 
+def has_no_value(text: pl.Series) -> pl.Series:
+    """Return where a cell that must be a number, a flag or a time is empty, or says so."""
+    return is_missing(text) | (text == PYTHONS_NONE)
+
+
 def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
     return values.set(where.fill_null(False), None) if where.any() else values
 
@@ -72,6 +84,14 @@ def narrowed(numbers: pl.Series) -> pl.Series:
         if not ((part == part.floor()) & (part.abs() <= EXACT_INTEGERS)).all():
             return numbers
     return numbers.cast(pl.Int64)
+
+
+def as_typed(label: Any) -> Any:
+    """Return 0.1 for 0.10000000149, which is what a column of 32-bit floats makes of it."""
+    if not isinstance(label, float) or not 1e-30 < abs(label) < 1e30 or float(np.float32(label)) != label:
+        return label
+    short = float(f"{label:.6g}")
+    return short if np.float32(short) == np.float32(label) else label
 
 
 def marks_shown(text: pl.Series) -> dict[str, int]:
@@ -106,7 +126,8 @@ def numbers_in(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
         return plain.fill_nan(None)
 
     text = _bare(cells)
-    shown, either_way = marks_shown(text), text.str.contains(_EITHER_WAY)
+    shown = marks_shown(text)
+    either_way = text.str.contains(_EITHER_WAY)
     mark: str | None = max(shown, key=shown.__getitem__)
     if either_way.any() and not any(shown.values()):
         mark = decimal_mark(text.filter(either_way)[0][-4])
@@ -131,8 +152,8 @@ def as_numbers(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
         return cells.cast(pl.Int64)
     numbers = numbers_in(cells, decimal_mark)
     if cells.dtype == pl.String and numbers.count() < cells.count():
-        words = numbers.is_null() & ~is_missing(cells)
-        if words.any() and (truths := as_booleans(cells)) is not None:
+        words = numbers.is_null() & ~has_no_value(cells)
+        if words.any() and (truths := as_booleans(blanked(cells, cells == PYTHONS_NONE))) is not None:
             return truths
         refuse_any(words, "which is not a number. Correct the cell, or remove its row if that is no data.")
     if numbers.dtype.is_float():
@@ -157,7 +178,7 @@ def as_flags(cells: pl.Series) -> pl.Series:
     truths = {spelling: _TRUTHS[word] for spelling, word in words.items() if word in _TRUTHS}
     flags = text.replace_strict(truths, default=None, return_dtype=pl.Boolean)
     if flags.count() < text.count():
-        refuse_any(flags.is_null() & ~is_missing(text), complaint)
+        refuse_any(flags.is_null() & ~has_no_value(text), complaint)
     return flags
 
 
@@ -214,7 +235,8 @@ def readings_as_times(cells: pl.Series) -> list[pl.Series]:
         return []
     spellings = cells.drop_nulls().unique()
     parts = spellings.str.extract_groups(_MOMENT).struct
-    day, time = parts.field("day").str.replace_all(r"[-/., ]+", " "), "1970-01-01 " + parts.field("time")
+    day = parts.field("day").str.replace_all(r"[-/., ]+", " ").str.replace(r"(\d)([A-Za-z]{3})(\d)", "$1 $2 $3")
+    time = "1970-01-01 " + parts.field("time")
 
     since_midnight = pl.Series([None], dtype=pl.Int64).new_from_index(0, len(time))
     for form in _TIMES_OF_DAY:
@@ -228,7 +250,9 @@ def readings_as_times(cells: pl.Series) -> list[pl.Series]:
         forms = _DAYS if day.str.contains(r"\d{4}").any() else _SHORT_DAYS
         dates = [day.str.to_date(form, strict=False) for form in forms]
         readings = [blanked(date.dt.epoch("us"), date.dt.year() < 1000) + since_midnight for date in dates]
-    most = max(reading.count() for reading in readings)
+    max_count = max(reading.count() for reading in readings)
     return [
-        cells.replace_strict(spellings, reading, default=None) for reading in readings if 0 < reading.count() == most
+        cells.replace_strict(spellings, reading, default=None)
+        for reading in readings
+        if 0 < reading.count() == max_count
     ]

@@ -1,6 +1,5 @@
 """A table that may be too large to hold: a folder, a glob, a file or a frame, as chunks that are read one at a time."""
 
-import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -8,13 +7,16 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
-from urllib.parse import unquote
 
 import numpy as np
 import polars as pl
 
 from bellfit.base.errors import InputError
-from bellfit.tables.formats import Contents, as_utf8, read_file, read_text, reading
+from bellfit.tables.cells import fold, narrowed
+from bellfit.tables.contents import Contents
+from bellfit.tables.encoding import as_utf8
+from bellfit.tables.folders import Listing, list_files
+from bellfit.tables.formats import is_rereadable, name_of, read_file, read_text, reading, scan_columns
 from bellfit.tables.frames import UNNAMED, frame_of
 from bellfit.tables.table import InputTable, Source, listed, read_table, table_of
 
@@ -24,8 +26,8 @@ MIN_PARTS = 5  # A table of no more parts than this is read whole.
 
 _BLOCK = 2**24  # bytes of text in a chunk
 _TOP = 2**20  # bytes that hold the header and a row
-_SUFFIXES = (".parquet", ".pq", ".csv", ".tsv", ".jsonl", ".ndjson", ".gz")
-_ORIGIN, _LINE = " origin", " line"  # No user's column begins with a space.
+_ORIGIN = " origin"  # No user's column begins with a space.
+_LINE = " line"
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
@@ -36,31 +38,48 @@ class Rows:
     frame: pl.DataFrame
     name: str  # of a file that has these columns
     separator: str | None
+    is_workbook: bool = False
 
     @classmethod
     def stacked(cls, many: Sequence["Rows"]) -> "Rows":
         first = many[0]
         for other in many:
-            odd = sorted(set(first.frame.columns) ^ set(other.frame.columns))
-            if (odd := [name for name in odd if not name.startswith(UNNAMED)]) and other.name != first.name:
-                raise InputError(
-                    f"Only one of {first.name} and {other.name} has the column {listed(odd)}. Give every file of the "
-                    "log the same columns."
-                )
+            first.refuse_other_columns(other)
         frames = [one.frame for one in many if one.frame.height] or [first.frame]
         separator = next((one.separator for one in many if one.separator), None)
-        try:
-            return cls(pl.concat(frames, how="diagonal_relaxed", rechunk=True), first.name, separator)
-        except pl.exceptions.PolarsError as error:
-            reason = str(error).partition("\n")[0]
+        return cls(stack_frames(frames, first.name), first.name, separator, any(one.is_workbook for one in many))
+
+    def refuse_other_columns(self, other: "Rows") -> None:
+        odd = sorted(set(self.frame.columns) ^ set(other.frame.columns))
+        if (odd := [name for name in odd if not name.startswith(UNNAMED)]) and other.name != self.name:
             raise InputError(
-                f"A column's type differs between {first.name} and the files beside it: {reason}."
-            ) from error
+                f"Only one of {self.name} and {other.name} has the column {listed(odd)}. Give every file the same "
+                "columns, or name the table's files with a glob such as 'part-*'."
+            )
 
     def table(self, name: str, origins: Sequence[str]) -> InputTable:
-        origin, line = self.frame.get_column(_ORIGIN), self.frame.get_column(_LINE)
+        origin = self.frame.get_column(_ORIGIN)
+        line = self.frame.get_column(_LINE)
+
+        def place(row: int) -> str:
+            return f"{origins[origin[row]]} {line[row]}"
+
         frame = self.frame.select(pl.exclude(_ORIGIN, _LINE))
-        return InputTable(frame, name, lambda row: f"{origins[origin[row]]} {line[row]}", self.separator)
+        return InputTable(frame, name, place, self.separator, is_workbook=self.is_workbook)
+
+
+def stack_frames(frames: Sequence[pl.DataFrame], name: str) -> pl.DataFrame:
+    """Stack frames whose types may differ. Beside integers or text, 1001.0 becomes 1001, so labels stay one."""
+    typed = {column for frame in frames for column, kind in frame.schema.items() if kind in (pl.Int64, pl.String)}
+    frames = [
+        frame.with_columns(narrowed(column) for column in frame if column.name in typed and column.dtype.is_float())
+        for frame in frames
+    ]
+    try:
+        return pl.concat(frames, how="diagonal_relaxed", rechunk=True)
+    except pl.exceptions.PolarsError as error:
+        reason = str(error).partition("\n")[0]
+        raise InputError(f"A column's type differs between {name} and the files beside it: {reason}.") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,28 +91,45 @@ class Chunk:
     unit: str = "row"
     above: int = 0  # rows or lines of the file that `load` skips
     partition: tuple[tuple[str, str], ...] = ()  # from folders such as region=north
+    is_last: bool = True  # of its file
+    held: Contents | None = None  # what `load` returns, where that is in memory already
+
+    @property
+    def origin(self) -> str:
+        return f"{self.name}, {self.unit}"
+
+    def contents(self) -> Contents:
+        contents = self.held or self.load()
+        present = set(map(fold, contents.frame.columns))
+        keys = [
+            pl.lit(None if text == _NO_PARTITION else text, pl.String).alias(key)
+            for key, text in self.partition
+            if fold(key) not in present
+        ]
+        return replace(contents, frame=contents.frame.with_columns(keys)) if keys else contents
 
     def read(self, number: int) -> Rows:
-        table = table_of(self.load(), self.name)
+        return self.numbered(table_of(self.contents(), self.name), number)
+
+    def numbered(self, table: InputTable, number: int) -> Rows:
         lines = np.arange(1, table.rows + 1) if table.lines is None else table.lines
-        keys = {key: None if text == _NO_PARTITION else text for key, text in self.partition if not table.find(key)}
         frame = table.frame.with_columns(
             pl.col(pl.Enum).cast(pl.Categorical),
-            *(pl.lit(text, pl.String).alias(key) for key, text in keys.items()),
-            pl.lit(number, pl.Int32).alias(_ORIGIN),
+            pl.Series(_ORIGIN, np.full(table.rows, number), pl.Int32),
             pl.Series(_LINE, lines + self.above, pl.Int64),
         )
-        return Rows(frame, self.name, table.separator)
+        return Rows(frame, self.name, table.separator, table.is_workbook)
 
 
 @dataclass(frozen=True, eq=False)
 class Chunks:
     name: str
     chunks: list[Chunk]
+    notes: tuple[str, ...] = ()  # on the files that are left out
 
     @property
     def origins(self) -> list[str]:
-        return [f"{chunk.name}, {chunk.unit}" for chunk in self.chunks]
+        return [chunk.origin for chunk in self.chunks]
 
     @property
     def rows(self) -> int:
@@ -106,7 +142,7 @@ class Chunks:
     def table(self, max_chunks: int | None = None) -> InputTable:
         """Read all of the table, or its first chunks."""
         rows = [chunk.read(number) for number, chunk in enumerate(self.chunks[:max_chunks])]
-        return Rows.stacked(rows).table(self.name, self.origins)
+        return replace(Rows.stacked(rows).table(self.name, self.origins), notes=self.notes)
 
 
 def _part_rows(width: int) -> int:
@@ -121,26 +157,42 @@ def open_table(source: Source, header: Sequence[str] = (), sheet: str | int | No
         frame = frame_of(source, "the table")
         found = Chunks("the table", list(_slices("the table", frame)))
         return found if _is_large(found) else read_table(frame, sheet=sheet)
-    name, files = os.fspath(source), files_of(source)
-    is_single = files == [Path(source)]
-    if is_single and (sheet is not None or not files[0].is_file()):
+    listing = list_files(source)
+    is_single = listing.files == [Path(source)]
+    if is_single and (sheet is not None or not is_rereadable(listing.files[0])):
         return read_table(source, header=header, sheet=sheet)
     chunks = []
-    for file in files:
+    rows = 0
+    for chunk in iter_chunks(listing, header, sheet):
+        rows += chunk.rows
+        chunks.append(chunk if rows <= MIN_PARTS * _part_rows(chunk.width) else replace(chunk, held=None))
+    found = Chunks(os.fspath(source), chunks, listing.notes)
+    if _is_large(found):
+        return replace(found, chunks=[replace(chunk, held=None) for chunk in chunks])
+    if not is_single:
+        return found.table()
+    return table_of(chunks[0].held, found.name) if chunks[0].held else read_table(source, header=header)
+
+
+def read_whole(source: Source, header: Sequence[str] = (), sheet: str | int | None = None) -> InputTable:
+    """Read a table into memory, be it a frame, a file, a folder or a glob."""
+    if not isinstance(source, str | os.PathLike) or list_files(source).files == [Path(source)]:
+        return read_table(source, header=header, sheet=sheet)
+    table = open_table(source, header, sheet)
+    return table.table() if isinstance(table, Chunks) else table
+
+
+def iter_chunks(listing: Listing, header: Sequence[str], sheet: str | int | None) -> Iterator[Chunk]:
+    """Yield the chunks of each file in turn."""
+    for file in listing.files:
         with reading(file):
-            own = list(_cut(file, header))
-        if not own:  # A packed file or a workbook shows its size only once it is read.
+            chunks = list(_cut(file, header)) if is_rereadable(file) else []
+        if not chunks:  # A packed file or a workbook shows its size only once it is read.
             contents = read_file(file, header, sheet)
-            if is_single and contents.frame.height <= MIN_PARTS * _part_rows(contents.frame.width):
-                return table_of(contents, name)
             load = partial(read_file, file.absolute(), header, sheet)
-            unit = "row" if contents.sheet or contents.lines is None else "line"
-            own = [Chunk(str(file), load, *contents.frame.shape, unit)]
-        folders = file.parent.parts[len(Path(re.split(r"[^/]*[*?\[]", name)[0]).parts) :]
-        partition = tuple((key, unquote(text)) for key, _, text in (part.partition("=") for part in folders) if text)
-        chunks += [replace(chunk, partition=partition) for chunk in own]
-    found = Chunks(name, chunks)
-    return found if _is_large(found) else read_table(source, header=header) if is_single else found.table()
+            chunks = [Chunk(name_of(file), load, *contents.frame.shape, contents.unit, held=contents)]
+        for chunk in chunks:
+            yield replace(chunk, partition=listing.partition(file), is_last=chunk is chunks[-1])
 
 
 def first_rows(table: InputTable | Chunks) -> InputTable:
@@ -152,21 +204,6 @@ def _is_large(found: Chunks) -> bool:
     return found.rows > MIN_PARTS * found.part_rows
 
 
-def files_of(source: str | os.PathLike[str]) -> list[Path]:
-    """Return the tables below a folder or the files that a glob matches, with part-2 before part-10."""
-    path = Path(source)
-    if path.is_dir():
-        found = [file for file in path.rglob("*") if file.suffix.lower() in _SUFFIXES]
-        found = [file for file in found if not any(part[0] in "._" for part in file.relative_to(path).parts)]
-    elif os.path.lexists(path) or not re.search(r"[*?\[]", str(path)):
-        return [path]
-    else:
-        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207 (the pattern may be absolute)
-    if not (found := [file for file in found if file.is_file()]):
-        raise InputError(f"{path} holds no Parquet, CSV or JSON Lines file. Check the name.")
-    return sorted(found, key=lambda file: (re.sub(r"\d+", lambda digits: digits[0].zfill(30), str(file)), file))
-
-
 def _slices(name: str, frame: pl.DataFrame) -> Iterator[Chunk]:
     size = _part_rows(frame.width)
     for start in range(0, max(1, frame.height), size):
@@ -175,30 +212,34 @@ def _slices(name: str, frame: pl.DataFrame) -> Iterator[Chunk]:
 
 
 def _cut(path: Path, header: Sequence[str]) -> Iterator[Chunk]:
-    """Cut Parquet by rows and plain text by lines. Yield nothing for any other file."""
-    with path.open("rb") as file:
-        top = file.read(_TOP)
-    if top.startswith(b"PAR1"):
-        rows = pl.scan_parquet(path.absolute(), glob=False).select(pl.len()).collect().item()
-        width = table_of(_parquet_rows(path, 0, 1), str(path)).frame.width
+    """Cut Parquet and Arrow by rows, and plain text by lines. Yield nothing for any other file."""
+    if (columns := scan_columns(path)) is not None:
+        rows = columns.select(pl.len()).collect().item()
+        width = table_of(_stored_rows(path, 0, 1), str(path)).frame.width
         for start in range(0, max(1, rows), size := _part_rows(width)):
-            load = partial(_parquet_rows, path.absolute(), start, size)
+            load = partial(_stored_rows, path.absolute(), start, size)
             yield Chunk(str(path), load, min(size, rows - start), width, above=start)
-    elif path.stat().st_size > _BLOCK and b"\0" not in top and b"\n" in top and not top.lstrip().startswith(b"["):
-        yield from _cut_text(path, header, top)
+    elif path.stat().st_size > _BLOCK:
+        with path.open("rb") as file:
+            top = file.read(_TOP)
+        if b"\0" not in top and b"\n" in top and not top.lstrip().startswith(b"["):
+            yield from _cut_text(path, header, top)
 
 
-def _parquet_rows(path: Path, start: int, count: int) -> Contents:
+def _stored_rows(path: Path, start: int, count: int) -> Contents:
     with reading(path):
-        return Contents(pl.scan_parquet(path.absolute(), glob=False).slice(start, count).collect())
+        if (columns := scan_columns(path)) is None:
+            raise InputError(f"{path} was changed or removed while it was read. Run this again.")
+        return Contents(columns.slice(start, count).collect())
 
 
 def _cut_text(path: Path, header: Sequence[str], top: bytes) -> Iterator[Chunk]:
-    first = read_text(as_utf8(top[: _whole_rows(top)], path), path, header)
+    first = read_text(as_utf8(top[: _whole_rows(top)], str(path)), str(path), header)
     if first.lines is None or not len(first.lines):
         return
     with path.open("rb") as file:
-        heading, above = b"".join(islice(file, first.lines[0] - 1)), 0
+        heading = b"".join(islice(file, first.lines[0] - 1))
+        above = 0
         while block := file.read(_BLOCK):
             start = file.tell() - len(block)
             size = _whole_rows(block) if len(block) == _BLOCK else len(block)
@@ -214,7 +255,8 @@ def _whole_rows(block: bytes) -> int:
     end = last = block.rfind(b"\n")
     quotes = block.count(b'"', 0, end)
     while quotes % 2 and end > max(0, last - _TOP // 8):
-        end, later = block.rfind(b"\n", 0, end), end
+        later = end
+        end = block.rfind(b"\n", 0, later)
         quotes -= block.count(b'"', max(0, end), later)
     return (last if quotes % 2 or end < 0 else end) + 1 or len(block)
 
@@ -223,7 +265,7 @@ def _text_rows(path: Path, header: Sequence[str], heading: bytes, start: int, si
     with reading(path), path.open("rb") as file:
         file.seek(start)
         try:
-            return read_text(as_utf8(heading + file.read(size), path), path, header)
+            return read_text(as_utf8(heading + file.read(size), str(path)), str(path), header)
         except InputError as error:  # The reader counts lines from the top of this chunk.
             message = re.sub(r"(?<=, line )\d+", lambda line: str(int(line[0]) + above), str(error), count=1)
             raise InputError(message) from error

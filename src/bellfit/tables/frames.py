@@ -9,6 +9,8 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.errors import InputError, LimitError
+from bellfit.tables.cells import EXACT_INTEGERS
+from bellfit.tables.forking import refuse_forked
 
 MAX_COLUMNS = 10_000
 UNNAMED = "Unnamed: "  # as pandas names such a column
@@ -48,7 +50,7 @@ def column_of(name: str, values: Any) -> pl.Series:
     if any(issubclass(kind, np.generic | np.ndarray) for kind in kinds):
         return column_of(name, [cell.tolist() if hasattr(cell, "tolist") else cell for cell in cells])
     try:
-        if kinds == {int, float}:
+        if kinds == {int, float} and all(abs(cell) <= EXACT_INTEGERS for cell in cells if type(cell) is int):
             return pl.Series(name, cells, dtype=pl.Float64)
         if (
             len(kinds) <= 1
@@ -76,6 +78,7 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
 
 def frame_of(source: Any, name: str) -> pl.DataFrame:
     """Return a Polars or pandas frame, or a dict of columns, as a Polars frame."""
+    refuse_forked()
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, Mapping):
@@ -119,6 +122,16 @@ def _plain_columns(column: pl.Series, source: str) -> list[pl.Series]:
     return [plain for part in named for plain in _plain_columns(part, source)]
 
 
+def _from_decimals(column: pl.Series) -> pl.Series:
+    """Databases store identifiers so. Where numbers would lose digits that tell cells apart, return text."""
+    text = column.cast(pl.String).str.replace(r"\.0*$", "")
+    if not text.str.contains(".", literal=True).any():
+        integers = text.cast(pl.Int64, strict=False)
+        return integers if integers.count() == text.count() else text
+    numbers = text.cast(pl.Float64)
+    return numbers if numbers.n_unique() == text.n_unique() else text
+
+
 def _plain_column(column: pl.Series) -> pl.Series:
     kind = column.dtype
     if kind.is_integer():
@@ -126,6 +139,8 @@ def _plain_column(column: pl.Series) -> pl.Series:
         return integers if integers.count() == column.count() else column.cast(pl.String)
     if kind == pl.Duration:
         return column.dt.total_microseconds() / 1e6
+    if kind == pl.Decimal:
+        return _from_decimals(column)
     if kind.is_numeric():
         return column.cast(pl.Float64)
     if kind in (pl.String, pl.Boolean, pl.Categorical, pl.Enum) or kind.is_temporal():

@@ -1,6 +1,5 @@
 """Reading a table from a file or a frame, and writing one."""
 
-import gzip
 import io
 import os
 from collections.abc import Callable, Sequence
@@ -17,13 +16,17 @@ from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
 from bellfit.tables import cells
 from bellfit.tables.cells import fold
-from bellfit.tables.formats import Contents, read_file
+from bellfit.tables.contents import Contents
+from bellfit.tables.formats import name_of, read_file
 from bellfit.tables.frames import UNNAMED, frame_of, plain_frame
+from bellfit.tables.writing import write_table
 
 Source = Any
 """A path, a Polars or pandas frame, a dict of columns, or an InputTable."""
 
 Parsed = TypeVar("Parsed")
+
+_SAMPLE = 10_000  # rows that show how numbers are written
 
 
 def shown(cell: object) -> str:
@@ -34,6 +37,14 @@ def shown(cell: object) -> str:
 
 def listed(names: Sequence[object]) -> str:
     return ", ".join(map(shown, names[:20])) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+@dataclass(frozen=True)
+class NumberFormat:
+    """How a text file wrote its numbers."""
+
+    decimal_mark: str
+    separator: str | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +59,9 @@ class InputTable:
     place: Callable[[int], str]  # From a row's index to words such as "pumps.csv, line 42".
     separator: str | None = None  # None unless the table was delimited text
     lines: Ints | None = None  # each row's line in a text file, or row in a sheet
+    is_workbook: bool = False
+    expected_format: NumberFormat | None = None  # that of the log which this table follows
+    notes: tuple[str, ...] = ()  # on what the reader left out
 
     @property
     def rows(self) -> int:
@@ -90,6 +104,24 @@ class InputTable:
         if bad.any():
             self.refuse(int(bad.argmax()), column, complaint)
 
+    def refuse_errors(self, *columns: str) -> None:
+        """Refuse a spreadsheet's error cells. In text, #N/A is also how people write an empty cell."""
+        pattern = cells.SPREADSHEET_ERROR + "|^#N/A$" * self.is_workbook
+        for column in columns:
+            text = self.frame.get_column(column)
+            if (
+                text.dtype == pl.String
+                and text.str.starts_with("#").any()
+                and (bad := text.str.contains(pattern)).any()
+            ):
+                row = bad.arg_true()[0]
+                if text[row] == cells.UNCALCULATED:
+                    raise InputError(
+                        f"{self.place(row)}: column {shown(column)} holds a formula without a stored value. Open the "
+                        "workbook in a spreadsheet, and save it there."
+                    )
+                self.refuse(row, column, "which is a spreadsheet's error. Correct the formula, or empty the cell.")
+
     def parse(self, parser: Callable[[pl.Series], Parsed], *columns: str) -> Parsed:
         """Run a parser from `cells` on the stacked columns."""
         parts = [self.frame.get_column(column) for column in columns]
@@ -110,10 +142,14 @@ class InputTable:
                 cells.refuse_any(numbers.is_null(), "where a number is needed. Fill it in, or remove the row.")
             return numbers
 
+        if self.is_workbook:
+            self.refuse_errors(*columns)
         return self.parse(parser, *columns).cast(pl.Float64).to_numpy()
 
     def flags(self, *columns: str, empty: bool = False) -> Bools:
         """Return booleans, with `empty` for an empty cell."""
+        if self.is_workbook:
+            self.refuse_errors(*columns)
         return self.parse(cells.as_flags, *columns).fill_null(empty).to_numpy()
 
     def labels(self, *columns: str, allow_empty: bool = False) -> pl.Series:
@@ -127,8 +163,30 @@ class InputTable:
 
         return self.parse(parser, *columns)
 
+    def as_stored(self, column: str, labels: Sequence[Any], codes: Ints) -> list[Any]:
+        """Return distinct labels as text where the user stored them so. `codes` gives each row's label, or -1."""
+        stored = self.frame.get_column(column)
+        if self.separator is not None or stored.dtype not in (pl.String, pl.Categorical, pl.Enum):
+            return list(map(cells.as_typed, labels))
+        if not labels or isinstance(labels[0], str):
+            return list(labels)
+        found, rows = np.unique(codes, return_index=True)
+        written = dict(zip(found.tolist(), _as_text(stored.gather(rows)), strict=True))
+        return [written.get(code, str(label)) for code, label in enumerate(labels)]
+
     def decimal_mark(self, written: str) -> str | None:
-        """Say how to read 1,234 or 1.234, by the table's other numbers."""
+        """Say how to read 1,234 or 1.234: as the log did, unless this table speaks against that."""
+        own = self._own_decimal_mark(written)
+        expected = self.expected_format
+        if expected is None or own == expected.decimal_mark:
+            return own
+        is_saved_alike = self.separator == expected.separator
+        if self._marks_shown == {own}:
+            return None if is_saved_alike else own
+        hint = {",": ".", ";": ","}.get(self.separator or "", expected.decimal_mark)
+        return expected.decimal_mark if is_saved_alike or hint == expected.decimal_mark else None
+
+    def _own_decimal_mark(self, written: str) -> str | None:
         if written == "." and self.separator in (None, ","):
             return "."
         marks = self._marks_shown
@@ -136,16 +194,31 @@ class InputTable:
             return next(iter(marks))
         return "." if written == "." and self.separator != ";" else None  # Semicolons hint at decimal commas.
 
+    def number_format(self, column: str) -> NumberFormat | None:
+        """Return how a column of numbers is written, or None if that is the plain way."""
+        text = self.frame.get_column(column)
+        if text.dtype != pl.String or not self._may_use_commas:
+            return None
+        own = [mark for mark, count in cells.marks_shown(text.head(_SAMPLE)).items() if count]
+        mark = own[0] if len(own) == 1 else self._own_decimal_mark("," if text.str.contains(",").any() else ".")
+        return None if mark is None else NumberFormat(mark, self.separator)
+
+    @cached_property
+    def _may_use_commas(self) -> bool:
+        texts = (column.head(_SAMPLE) for column in self.frame if column.dtype == pl.String)
+        return self.separator == ";" or any(text.str.contains(",", literal=True).any() for text in texts)
+
     @cached_property
     def _marks_shown(self) -> set[str]:
-        counts = [cells.marks_shown(column.head(10_000)) for column in self.frame if column.dtype == pl.String]
+        counts = [cells.marks_shown(column.head(_SAMPLE)) for column in self.frame if column.dtype == pl.String]
         return {mark for shown in counts for mark, count in shown.items() if count}
 
     def filter(self, keep: Bools) -> "InputTable":
         """Return the table of some rows, which keep their places."""
         if keep.all():
             return self
-        rows, place = np.flatnonzero(keep), self.place
+        rows = np.flatnonzero(keep)
+        place = self.place
         lines = None if self.lines is None else self.lines[rows]
         return replace(self, frame=self.frame.filter(keep), place=lambda row: place(int(rows[row])), lines=lines)
 
@@ -163,7 +236,7 @@ def _as_text(categories: pl.Series) -> pl.Series:
 
 
 def read_table(source: Source, *, header: Sequence[str] = (), sheet: str | int | None = None) -> InputTable:
-    """Read CSV and its kin, gzip, Parquet, JSON Lines, a workbook, a Polars or pandas frame, or a dict of columns.
+    """Read a file of any supported format, standard input as "-", a Polars or pandas frame, or a dict of columns.
 
     The header is the first line that names the columns in `header`, so a title may stand above it. Empty rows of a
     text file or a workbook are left out. Every row of a frame stays.
@@ -171,52 +244,33 @@ def read_table(source: Source, *, header: Sequence[str] = (), sheet: str | int |
     if isinstance(source, InputTable):
         return source
     if isinstance(source, str | os.PathLike):
-        name, contents = os.fspath(source), read_file(Path(source), header, sheet)
+        name = name_of(source)
+        contents = read_file(Path(source), header, sheet)
     else:
-        name, contents = "the table", Contents(frame_of(source, "the table"))
+        name = "the table"
+        contents = Contents(frame_of(source, name))
     if contents.sheet is None and sheet is not None:
         raise InputError(f"{name} is not a workbook, so it has no sheet {shown(sheet)}. Leave out --sheet.")
     return table_of(contents, name)
 
 
-def table_of(contents: Contents, name: str) -> InputTable:
+def table_of(contents: Contents, name: str, *, keep_empty: bool = False) -> InputTable:
     if contents.sheet is not None:
         name = f"{name}, sheet {shown(contents.sheet)}"
-    frame, lines, unit = plain_frame(contents.frame, name), contents.lines, "row" if contents.sheet else "line"
+    frame = plain_frame(contents.frame, name)
+    lines = contents.lines
+    unit = contents.unit
     if contents.is_padded and pl.String in frame.dtypes:
         frame = frame.with_columns(cells.stripped(pl.col(pl.String)).name.keep())
     if lines is None:
         return InputTable(frame, name, lambda row: f"{name}, row {row + 1}")
     frame = pl.DataFrame([column for column in frame if column.count() or not column.name.startswith(UNNAMED)])
-    table = InputTable(frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator, lines)
-    return table.without_empty_rows()
+    is_workbook = contents.sheet is not None
+    table = InputTable(frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator, lines, is_workbook)
+    return table if keep_empty else table.without_empty_rows()
 
 
 def table_bytes(frame: pl.DataFrame, path: PathLike | None = None) -> bytes:
-    """Return the table in the format that the path's suffix names: Parquet, JSON Lines, JSON, TSV or else CSV."""
-    path = Path(path or "")
-    match path.suffix.lower():
-        case ".gz":
-            return gzip.compress(table_bytes(frame, path.with_suffix("")), mtime=0)
-        case ".parquet" | ".pq":
-            frame.write_parquet(buffer := io.BytesIO())
-            return buffer.getvalue()
-        case ".jsonl" | ".ndjson":
-            return frame.write_ndjson().encode()
-        case ".json":
-            return frame.write_json().encode()
-        case ".xlsx" | ".xls" | ".ods":
-            raise InputError(f"Cannot write {path} as a workbook. Name a .csv file, which spreadsheets open.")
-        case suffix:
-            names = _without_formulas(pl.Series(frame.columns, dtype=pl.String))
-            safe = [_without_formulas(column).alias(name) for column, name in zip(frame, names, strict=True)]
-            return pl.DataFrame(safe).write_csv(separator="\t" if suffix == ".tsv" else ",").encode()
-
-
-def _without_formulas(column: pl.Series) -> pl.Series:
-    """Put a quote before text that a spreadsheet would run. A signed number is no formula."""
-    if column.dtype not in (pl.String, pl.Categorical, pl.Enum):
-        return column
-    text = column.cast(pl.String)
-    is_formula = text.str.contains(r"^\s*[-+=@]") & ~text.str.contains(r"^[-+][\d.,]*([eE][-+]?\d+)?%?$")
-    return ("'" + text).zip_with(is_formula.fill_null(False), text)
+    """Return the table in the format that the path's suffix names, or else as CSV."""
+    write_table(file := io.BytesIO(), Path(path or ""), frame.schema, [frame])
+    return file.getvalue()
