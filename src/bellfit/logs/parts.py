@@ -135,7 +135,7 @@ def read_parts(chunks: Chunks, settings: Settings, workers: Workers, progress: P
         parts = [replace(part, fingerprints=own) for part, own in zip(parts, np.split(prints, starts), strict=True)]
     note = f"The log is large, so it is read in {len(parts):,} parts, each a random sample of its episodes."
     note += " The first decided which columns are state, and any counts in the notes above are its own." * bool(notes)
-    return Parts(workers, parts, replace(extremes[0], notes=(*notes, note)), roles)
+    return Parts(workers, parts, replace(extremes[0], notes=(*chunks.notes, *notes, note)), roles)
 
 
 AsTable = Callable[[list[Rows]], InputTable]

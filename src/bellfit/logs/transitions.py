@@ -51,7 +51,7 @@ def log_of(
     and rows with no episode keep their bare hashes as fingerprints.
     """
     table, horizon = table.without_empty_rows(), settings.horizon
-    notes: list[str] = []
+    notes = list(table.notes)
     known, roles = like or (None, settings.roles(table, notes))
     if not table.rows:
         raise InputError(f"{table.name} has a header and no rows. Export the table again.")
@@ -92,7 +92,7 @@ def log_of(
     next_point, rewards = next_point[is_transition], rewards[is_transition]
     points = states.at_points(order, parents)
     log = Log(
-        schema=states.schema,
+        schema=states.schema.with_flags_of(table),
         horizon=horizon,
         has_starts=has_starts,
         labelled=labels is not None,
