@@ -51,7 +51,7 @@ def test_a_gymnasium_id_shows_only_its_own_states(cli):
         (MODEL.replace(",1,10", ",-1,10"), ("--gamma", 0.9), "line 4"),
         (MODEL.replace(",10", ",NaN"), ("--gamma", 0.9), "line 4"),
         (MODEL.replace("reward", "cost"), ("--gamma", 0.9), "reward"),
-        (MODEL.replace("push,worn", "push,Worn"), ("--gamma", 0.9), 'If it is "worn"'),
+        (MODEL.replace("push,worn", "push,wron"), ("--gamma", 0.9), 'If it is "worn"'),
         (MODEL[:43], ("--gamma", 0.9), "rows"),
         (MODEL, ("--gamma", 0.9, "--start", "old"), "old"),
         (MODEL, ("--gamma", 0.9, "--method", "x"), "policy_iteration"),

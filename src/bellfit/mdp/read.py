@@ -10,6 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from bellfit.base.errors import InputError, LimitError
+from bellfit.base.files import refuse_url
 from bellfit.mdp.checks import numbers
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.tabular import MAX_PAIRS, from_gymnasium, from_table, index_of
@@ -34,10 +35,13 @@ def read_model(
     `start` is the label of the state to start from.
     """
     is_name = isinstance(source, str | os.PathLike)
+    if is_name:
+        refuse_url(source)
     if is_name and Path(source).suffix.lower() == ".npz":
         return _from_archive(Path(source), gamma, horizon, start)
     if hasattr(source, "unwrapped") or (
-        isinstance(source, str) and not (Path(source).suffix or os.path.lexists(source))
+        isinstance(source, str)
+        and not (Path(source).suffix or os.path.lexists(source) or source == "-" or "*" in source)
     ):
         return from_gymnasium(source, gamma, horizon=horizon, start=start)
     return from_table(source, gamma, horizon=horizon, start=start, sheet=sheet)

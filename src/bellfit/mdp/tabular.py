@@ -1,7 +1,5 @@
 """A model from a list of its transitions: a table with the user's labels, or Gymnasium's toy-text tables."""
 
-import os
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -87,9 +85,9 @@ def from_table(
     Rows may share a next state and differ in the reward, which makes the reward random. A true `terminated` ends the
     process after that row. With a `step` column the dynamics depend on the step. `start` is one state's label.
     """
-    from bellfit.tables.table import read_table
+    from bellfit.tables.chunks import read_whole
 
-    table = read_table(source, header=("state", "action", "reward"), sheet=sheet)
+    table = read_whole(source, header=("state", "action", "reward"), sheet=sheet)
     state, action, reward, probability = map(table.require, ("state", "action", "reward", "probability"))
     next_state = table.find("next state") or table.require("next_state")
     if not table.rows:
@@ -103,13 +101,15 @@ def from_table(
         where = (table.frame.item(int(wrong.argmax()), column) for column in (state, action))
         table.refuse_any(wrong, probability, 'in state "{}", action "{}". Give one from 0 to 1.'.format(*where))
 
-    both = table.labels(state, next_state, allow_empty=True)
+    both = _labels(table, chances, state, next_state)
     missing = both.is_null().to_numpy()
     table.refuse_any(missing[: table.rows], state, "where a label is needed. Fill it in, or remove the row.")
     table.refuse_any(missing[table.rows :] & ~ended, next_state, "where a label is needed. Name a state.")
     unused = np.append(np.zeros(table.rows, bool), ended)
     states, codes = _encode(both.clone().scatter(np.flatnonzero(unused), None))
-    actions, action_codes = _encode(table.labels(action))
+    actions, action_codes = _encode(_labels(table, chances, action))
+    states = table.as_stored(state, states, codes[: table.rows])
+    actions = table.as_stored(action, actions, action_codes)
     steps, horizon = _steps(table, horizon)
     listed = Listed(steps, codes[: table.rows], action_codes, codes[table.rows :], chances, table.numbers(reward))
     _refuse_misspelt_ends(table, next_state, states, listed)
@@ -127,6 +127,7 @@ def from_table(
 def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], listed: Listed) -> None:
     """A next state without rows ends the process, so one that is only another spelling of a state would mislead."""
     from bellfit.tables.cells import fold
+    from bellfit.tables.spellings import is_slip
 
     ends = np.setdiff1d(listed.next_states, np.append(listed.states, -1)).tolist()
     if ends and isinstance(states[0], str):
@@ -136,27 +137,31 @@ def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], l
             written = fold(states[end])
             meant = spellings.get(written)
             if meant is None and mentions[end] == 1 and len(ends) <= MOST_SLIPS:
-                meant = next((label for known, label in spellings.items() if _is_slip(written, known)), None)
+                meant = next((label for known, label in spellings.items() if is_slip(written, known)), None)
             if meant:
                 mend = f'If it is "{meant}", spell it so. If the process ends there, say so in a column "terminated".'
                 table.refuse_any(listed.next_states == end, column, f"which has no rows. {mend}")
 
 
-def _is_slip(written: str, known: str) -> bool:
-    """Say whether one letter of a word was dropped, added, changed or swapped. sold, room_b and s12 are no slips."""
-    if written[:1] != known[:1] or abs(len(written) - len(known)) > 1:
-        return False
-    head = os.path.commonprefix([written, known])  # noqa: RUF071 (these are words, not paths)
-    one, other = written[len(head) :], known[len(head) :]
-    tail = os.path.commonprefix([one[::-1], other[::-1]])[::-1]  # noqa: RUF071
-    one, other = one.removesuffix(tail), other.removesuffix(tail)
-    before, after = re.split(r"[\W\d_]", head)[-1], re.split(r"[\W\d_]", tail)[0]
-    if not (before and (one + other).isalpha()):
-        return False
-    if len(one) == len(other) == 2:
-        return one == other[::-1]
-    is_changed = len(one) == len(other) == 1 and after != ""
-    return (is_changed or len(one + other) == 1) and len(before + after) >= 3
+def _labels(table: "InputTable", chances: Floats, column: str, *more: str) -> "pl.Series":
+    """Read labels as a log's are. Spellings of one word stay apart only where each has a whole law of its own."""
+    import polars as pl
+
+    from bellfit.tables.spellings import is_code, usual_spellings
+
+    table.refuse_errors(column, *more)
+    labels = table.labels(column, *more, allow_empty=bool(more))
+    if labels.dtype != pl.String:
+        return labels
+    counts = labels.drop_nulls().alias("label").value_counts().sort("count", "label", descending=[True, False])
+    usual = {rare: meant for rare, meant in usual_spellings(counts["label"]).items() if not is_code(rare)}
+    if not usual:
+        return labels
+    merged = labels.replace(usual)
+    keys = [name for name in map(table.find, ("state", "action", "step")) if name and name != column]
+    pairs = table.frame.select(*keys, merged.head(table.rows).alias(column), pl.Series(" chance", chances))
+    totals = pairs.group_by(*keys, column).sum()[" chance"]
+    return labels if (totals > 1 + SUM_TOLERANCE).any() else merged
 
 
 def _encode(labels: "pl.Series") -> tuple[list[Any], Ints]:
@@ -180,6 +185,10 @@ def index_of(label: Any, states: Sequence[Any], name: str) -> int:
     for index, state in enumerate(states):
         if label in (state, str(state)):
             return index
+    from bellfit.tables.cells import fold
+
+    if len(alike := [index for index, state in enumerate(states) if fold(str(state)) == fold(str(label))]) == 1:
+        return alike[0]
     raise InputError(f"{name} has no state {label!r} to start from. Give one of its labels, such as {states[0]!r}.")
 
 
