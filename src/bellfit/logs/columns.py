@@ -170,14 +170,16 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
     labels = table.labels(column, allow_empty=True)
     if labels.dtype.is_float():
         table.refuse_any(labels.is_infinite().fill_null(False).to_numpy(), column, "which is no action. Correct it.")
-    if labels.dtype == pl.String and not is_exact:
+    distinct = labels.drop_nulls().unique()
+    if labels.dtype == pl.String and not is_exact and distinct.is_in([*_UNRECORDED, cells.PYTHONS_NONE]).any():
         labels = _without_unrecorded(labels, is_last)
-    if labels.dtype == pl.String and not is_exact:
+        distinct = labels.drop_nulls().unique()
+    if labels.dtype == pl.String and not is_exact and distinct.cast(pl.Float64, strict=False).count():
         is_number = labels.cast(pl.Float64, strict=False).is_finite().fill_null(False)
         if is_number.sum() > _FEW_ROWS:
             table.parse(lambda text: _refuse_strays(text, is_number, among_codes=True), column)
 
-    count = labels.drop_nulls().n_unique()
+    count = len(distinct)
     are_mostly_distinct = 2 * count > labels.count()
     if labels.dtype.is_float():
         is_continuous = count > _MAX_DOSES or (count > 5 and are_mostly_distinct)
@@ -198,7 +200,7 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
 def _without_unrecorded(labels: pl.Series, is_last: Bools) -> pl.Series:
     """Empty the words that stand for no action, since only last rows hold them. None must stand among numbers."""
     unrecorded = labels.is_in([*_UNRECORDED, cells.PYTHONS_NONE]).fill_null(False)
-    if not unrecorded.any() or is_last.all():
+    if is_last.all():
         return labels
     if is_last[unrecorded.to_numpy()].all():
         rest = read_table({"action": cells.blanked(labels, unrecorded)}).labels("action", allow_empty=True)

@@ -20,13 +20,18 @@ EMPTY = -1
 
 def factorize(labels: pl.Series) -> tuple[pl.Series, Ints]:
     """Return the distinct labels, sorted, and each cell's index among them."""
+    if labels.dtype == pl.Int64 and len(labels) and not labels.has_nulls() and labels.is_sorted():
+        values = labels.to_numpy()
+        is_new = np.append(True, values[1:] != values[:-1])
+        return pl.Series(labels.name, values[is_new]), np.cumsum(is_new) - 1
     distinct = labels.unique().drop_nulls().sort()
     if labels.dtype == pl.String:
         codes = labels.cast(pl.Enum(distinct)).to_physical()
     else:
         codes = distinct.search_sorted(labels)
     numbers = codes.fill_null(0).to_numpy().astype(np.int64)
-    numbers[labels.is_null().to_numpy()] = EMPTY
+    if labels.has_nulls():
+        numbers[labels.is_null().to_numpy()] = EMPTY
     return distinct, numbers
 
 

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -26,14 +27,17 @@ _WRITTEN_WITH = {
     ".": r"^[+-]?(\d+|[1-9]\d{0,2}([, '’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})?(\.\d*)?([eE][+-]?\d+)?$",
     ",": r"^[+-]?(\d+|[1-9]\d{0,2}([. '’]\d{3})+)?(,\d*)?([eE][+-]?\d+)?$",
 }
+_WORD = re.compile("[A-DF-Za-df-z]")
 _PAIR = r",(\d?\d?|\d{4,})(\D|$)"  # a comma that cannot mark thousands
 _EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_DECIMAL_POINT = re.compile(r"[+-]?(\d*\.(\d\d?|\d{4,})|(0?|\d{4,})\.\d+)|[+-]?\d*\.\d+[eE][+-]?\d+")  # not thousands
 
 _TIMES_OF_DAY = ("%H:%M:%S%.f", "%H:%M", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S%.f%#z", "%H:%M%#z", "%H:%M:%S%.f %#z")
 _DAYS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %B %Y", "%B %d %Y", "%Y %m", "%m %Y", "%B %Y")
 _SHORT_DAYS = ("%d %m %y", "%m %d %y", "%d %B %y")
 _DAY = r"\d{4}[-/]\d\d?([-/]\d\d?)?|\d{4}\.\d\d?\.\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?/\d{4}"
 _NAMED_DAY = r"(\d\d?[-. ]+)?[A-Za-z]{3,9}[-. ]+(\d\d?,? )?\d{4}|\d\d?[- ]?[A-Za-z]{3}[- ]?\d\d(\d\d)?"
+_MAY_BE_A_MOMENT = re.compile(r"\d[-/:]\d|\.\d\d?\.\d|[A-Za-z]{3}[-. ]*\d")  # far quicker to ask
 _MOMENT = rf"^(?<day>{_DAY}|{_NAMED_DAY})?(?:(?:^|[T,: ]+)(?<time>\d\d?:\d\d.*?)(?: UTC)?)?$"
 
 
@@ -56,6 +60,7 @@ def stripped(text: pl.Expr) -> pl.Expr:
     return pl.when(bare != "").then(bare)
 
 
+@lru_cache(maxsize=2**14)
 def fold(text: str) -> str:
     """Return what is left of a name or label without its case, padding, Unicode form and closing full stop."""
     words = re.sub(r"[\s_]+", "_", unicodedata.normalize("NFKC", text).strip(_PADDING).casefold())
@@ -79,6 +84,8 @@ def blanked(values: pl.Series, where: pl.Series) -> pl.Series:
 def narrowed(numbers: pl.Series) -> pl.Series:
     """Return whole numbers as integers, however they were stored."""
     if not numbers.dtype.is_float():
+        return numbers
+    if len(numbers) and (numbers[0] or 0) % 1:
         return numbers
     for part in (numbers.head(GLANCE), numbers):
         if not ((part == part.floor()) & (part.abs() <= EXACT_INTEGERS)).all():
@@ -115,15 +122,19 @@ def _integers(text: pl.Series) -> pl.Series | None:
     return integers
 
 
+def _without_nan(numbers: pl.Series) -> pl.Series:
+    return numbers.fill_nan(None) if numbers.is_nan().any() else numbers
+
+
 def numbers_in(cells: pl.Series, decimal_mark: DecimalMark) -> pl.Series:
     """Return the cells that are numbers, and leave the others empty. One decimal mark holds for the whole column."""
     if cells.dtype != pl.String:
-        return cells.fill_nan(None) if cells.dtype.is_float() and cells.is_nan().any() else cells
+        return _without_nan(cells) if cells.dtype.is_float() else cells
     if (integers := _integers(cells)) is not None:
         return integers
     plain = cells.cast(pl.Float64, strict=False)
-    if plain.count() == cells.count() and marks_shown(cells.head(GLANCE))["."]:
-        return plain.fill_nan(None)
+    if plain.count() == cells.count() and any(map(_DECIMAL_POINT.fullmatch, cells.head(GLANCE).drop_nulls())):
+        return _without_nan(plain)
 
     text = _bare(cells)
     shown = marks_shown(text)
@@ -184,6 +195,9 @@ def as_flags(cells: pl.Series) -> pl.Series:
 
 def as_booleans(text: pl.Series, words: tuple[tuple[str, str], ...] = TRUTH_WORDS) -> pl.Series | None:
     """Return booleans if the text holds only the words of one pair. But for true and false, both must occur."""
+    first = text[0] if len(text) else None
+    if first is not None and fold(first) not in (*_TRUTHS, *MISSING_WORDS):
+        return None
     for part in (text.head(GLANCE), text):
         found = set()
         for word in map(fold, part.drop_nulls().unique().head(GLANCE)):
@@ -205,6 +219,8 @@ def as_labels(cells: pl.Series, decimal_mark: DecimalMark, *, read_commas: bool)
         return truths
     for part in (cells.head(GLANCE), cells):
         spellings = part.drop_nulls().unique()
+        if any(_WORD.search(spelling) and spelling.lower() not in MISSING_WORDS for spelling in spellings.head(GLANCE)):
+            return _composed(cells)
         spellings = spellings.filter(~is_missing(spellings))
         if spellings.str.contains(r"^[+-]?0\d|-$|[%(\p{Sc}\p{L}--eE]" + ("" if read_commas else f"|{_PAIR}")).any():
             return _composed(cells)
@@ -221,7 +237,7 @@ def as_labels(cells: pl.Series, decimal_mark: DecimalMark, *, read_commas: bool)
 
 
 def _composed(text: pl.Series) -> pl.Series:
-    is_ascii = (text.str.len_bytes() == text.str.len_chars()).all()
+    is_ascii = text.str.len_bytes().sum() == text.str.len_chars().sum()
     return text if is_ascii else text.str.normalize("NFC")
 
 
@@ -231,7 +247,10 @@ def readings_as_times(cells: pl.Series) -> list[pl.Series]:
         return [cells.to_physical() // 1000]
     if cells.dtype.is_temporal():
         return [cells.dt.epoch("us")]
-    if cells.dtype != pl.String or not cells.drop_nulls().head(GLANCE).str.contains(_MOMENT).any():
+    if cells.dtype != pl.String:
+        return []
+    glance = cells.drop_nulls().head(GLANCE)
+    if not _MAY_BE_A_MOMENT.search("\n".join(glance.to_list())) or not glance.str.contains(_MOMENT).any():
         return []
     spellings = cells.drop_nulls().unique()
     parts = spellings.str.extract_groups(_MOMENT).struct

@@ -219,10 +219,11 @@ def _cut(path: Path, header: Sequence[str]) -> Iterator[Chunk]:
         for start in range(0, max(1, rows), size := _part_rows(width)):
             load = partial(_stored_rows, path.absolute(), start, size)
             yield Chunk(str(path), load, min(size, rows - start), width, above=start)
-    elif path.stat().st_size > _BLOCK:
+    elif (size := path.stat().st_size) > _BLOCK:
         with path.open("rb") as file:
             top = file.read(_TOP)
-        if b"\0" not in top and b"\n" in top and not top.lstrip().startswith(b"["):
+        is_one_part = size <= 4 * _BLOCK and size * top.count(b"\n") <= 2 * PART_ROWS * len(top)
+        if not is_one_part and b"\0" not in top and b"\n" in top and not top.lstrip().startswith(b"["):
             yield from _cut_text(path, header, top)
 
 

@@ -60,6 +60,7 @@ class InputTable:
     separator: str | None = None  # None unless the table was delimited text
     lines: Ints | None = None  # each row's line in a text file, or row in a sheet
     is_workbook: bool = False
+    is_plain: bool = False  # True where it is certain that no cell holds a comma
     expected_format: NumberFormat | None = None  # that of the log which this table follows
     notes: tuple[str, ...] = ()  # on what the reader left out
 
@@ -197,7 +198,7 @@ class InputTable:
     def number_format(self, column: str) -> NumberFormat | None:
         """Return how a column of numbers is written, or None if that is the plain way."""
         text = self.frame.get_column(column)
-        if text.dtype != pl.String or not self._may_use_commas:
+        if text.dtype != pl.String or not (self.separator == ";" or self._may_use_commas):
             return None
         own = [mark for mark, count in cells.marks_shown(text.head(_SAMPLE)).items() if count]
         mark = own[0] if len(own) == 1 else self._own_decimal_mark("," if text.str.contains(",").any() else ".")
@@ -205,8 +206,9 @@ class InputTable:
 
     @cached_property
     def _may_use_commas(self) -> bool:
-        texts = (column.head(_SAMPLE) for column in self.frame if column.dtype == pl.String)
-        return self.separator == ";" or any(text.str.contains(",", literal=True).any() for text in texts)
+        if self.is_plain:
+            return False
+        return any(self.frame.head(_SAMPLE).select(pl.col(pl.String).str.contains(",", literal=True).any()).row(0))
 
     @cached_property
     def _marks_shown(self) -> set[str]:
@@ -266,7 +268,10 @@ def table_of(contents: Contents, name: str, *, keep_empty: bool = False) -> Inpu
         return InputTable(frame, name, lambda row: f"{name}, row {row + 1}")
     frame = pl.DataFrame([column for column in frame if column.count() or not column.name.startswith(UNNAMED)])
     is_workbook = contents.sheet is not None
-    table = InputTable(frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator, lines, is_workbook)
+    is_plain = contents.separator == "," and not contents.is_padded
+    table = InputTable(
+        frame, name, lambda row: f"{name}, {unit} {lines[row]}", contents.separator, lines, is_workbook, is_plain
+    )
     return table if keep_empty else table.without_empty_rows()
 
 
