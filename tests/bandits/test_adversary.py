@@ -15,14 +15,16 @@ THREE = Reservoir([0, 0.5, 1], [0.6, 0.2, 0.2])
 means = st.lists(st.sampled_from([0.0, 0.1, 0.35, 0.5, 0.9, 1.0]), min_size=1, max_size=3)
 
 
-def search(worlds, chances, pulls, noiseless=False):
+def search(worlds, probabilities, pulls, noiseless=False):
     """The best total over whole histories, where a world lists every arm's mean. It keeps no sufficient statistic."""
-    if pulls == 0 or not chances.any():
+    if pulls == 0 or not probabilities.any():
         return 0.0
     totals = []
     for arm in worlds.T:
         outcomes = [arm == value for value in set(arm)] if noiseless else [arm, 1 - arm]
-        totals.append(chances @ arm + sum(search(worlds, chances * seen, pulls - 1, noiseless) for seen in outcomes))
+        totals.append(
+            probabilities @ arm + sum(search(worlds, probabilities * seen, pulls - 1, noiseless) for seen in outcomes)
+        )
     return max(totals)
 
 

@@ -82,12 +82,12 @@ def test_a_bad_report_is_refused(arm, reward):
         learner.tell(arm, reward)
 
 
-@pytest.mark.parametrize(("dimension", "chance"), [(3, 0.25), (10, 0.0586534), (20, 0.0104958), (50, 9.35316e-5)])
-def test_relu_hit_chance(dimension, chance):
+@pytest.mark.parametrize(("dimension", "probability"), [(3, 0.25), (10, 0.0586534), (20, 0.0104958), (50, 9.35316e-5)])
+def test_relu_hit_probability(dimension, probability):
     bandit = ReluBandit(dimension)
-    assert bandit.hit_chance == pytest.approx(chance, rel=1e-5)
+    assert bandit.hit_probability == pytest.approx(probability, rel=1e-5)
     assert bandit.pull([bandit.theta, -bandit.theta]) == pytest.approx([0.5, 0])
-    assert bandit.adversary_bound(3) == pytest.approx(0.5 * 6 * chance, rel=1e-5)
+    assert bandit.adversary_bound(3) == pytest.approx(0.5 * 6 * probability, rel=1e-5)
 
 
 def test_phased_elimination_keeps_the_best_arm_of_a_linear_bandit():

@@ -11,7 +11,7 @@ CASES = {
     "aliased-pair": ({}, {"aliased": False}),
     "baird": ({}, {"gamma": 0.8}),
     "brm-deterministic": ({"runs": 6, "sizes": (300, 20_000)}, {"successors": 4}),
-    "brm-stochastic": ({}, {"chance": 1.0}),
+    "brm-stochastic": ({}, {"probability": 1.0}),
     "bvft": ({"runs": 5, "states": 40}, {"realizable": False}),
     "chain-completion": ({}, {"complete": False}),
     "conjecture": ({"runs": 50, "sizes": (16, 16_384)}, {"coverage": 0.1}),

@@ -24,13 +24,15 @@ class Design:
 
 def g_optimal_design(points: Any, slack: float = 1.0) -> Design:
     """Return a design on the rows of `points`, by Frank-Wolfe from a spanning set, which keeps the support small."""
-    points, slack = np.asarray(points, dtype=float), check_positive("slack", slack)
+    points = np.asarray(points, dtype=float)
+    slack = check_positive("slack", slack)
     if points.ndim != 2 or not np.isfinite(points).all() or not points.any():
         raise InputError("A design needs a finite matrix with one point a row, not all of them zero.")
     left, scales, _ = np.linalg.svd(points, full_matrices=False)
     rank = int(np.sum(scales > 1e-10 * scales[0]))
     points = left[:, :rank]  # The design is the same in any coordinates of the span.
-    weights, rest = np.zeros(len(points)), points.copy()
+    weights = np.zeros(len(points))
+    rest = points.copy()
     for _ in range(rank):
         longest = int(np.vecdot(rest, rest).argmax())
         weights[longest] = 1 / rank
@@ -38,11 +40,13 @@ def g_optimal_design(points: Any, slack: float = 1.0) -> Design:
     inverse = np.linalg.inv(points.T @ (points * weights[:, None]))
     leverages = np.vecdot(points @ inverse, points)
     while (largest := leverages.max()) > (1 + max(slack, 1e-6)) * rank:
-        best, share = int(leverages.argmax()), (largest / rank - 1) / (largest - 1)
+        best = int(leverages.argmax())
+        share = (largest / rank - 1) / (largest - 1)
         weights *= 1 - share
         weights[best] += share
         # Sherman and Morrison's update, for the inverse and every leverage.
-        toward, scale = inverse @ points[best], share / (1 - share + share * largest)
+        toward = inverse @ points[best]
+        scale = share / (1 - share + share * largest)
         inverse = (inverse - scale * np.outer(toward, toward)) / (1 - share)
         leverages = (leverages - scale * (points @ toward) ** 2) / (1 - share)
     support = np.flatnonzero(weights)

@@ -15,7 +15,7 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import InputError, LimitError
 from bellfit.logs.schema import Schema
 
-MOST_VALUES = 200_000_000
+MAX_VALUES = 200_000_000
 _TIE = 1e-9  # Losses within this share of the least are equal but for rounding.
 
 
@@ -26,8 +26,8 @@ def first_least(losses: Floats) -> Any:
 
 
 def check_size(members: int, values_each: int) -> None:
-    if members * values_each > MOST_VALUES:
-        raise LimitError(f"The class would hold more than {MOST_VALUES:,} values. Use fewer functions or states.")
+    if members * values_each > MAX_VALUES:
+        raise LimitError(f"The class would hold more than {MAX_VALUES:,} values. Use fewer functions or states.")
 
 
 class Finite:
@@ -53,7 +53,8 @@ class Finite:
         if isinstance(members, list | tuple) and members and all(map(callable, members)):
             if not (states is None and actions is None and parts is None):
                 raise InputError("states, actions and parts describe tables. Leave them out for functions.")
-            self.functions, members = list(members), np.zeros((len(members), 1, 1))
+            self.functions = list(members)
+            members = np.zeros((len(members), 1, 1))
         try:
             self.tables: Floats = np.asarray(members, float)
             rows = self.tables.shape[1:-1]
@@ -127,7 +128,8 @@ class FiniteFitter:
     linear = False
 
     def __init__(self, finite: Finite, sample: Sample) -> None:
-        self._sample, self._functions = sample, finite.functions
+        self._sample = sample
+        self._functions = finite.functions
         check_size(len(finite.tables), len(sample.states) * sample.actions)
         if finite.functions:
             values = [np.asarray(function(sample.states), float) for function in finite.functions]
@@ -141,7 +143,8 @@ class FiniteFitter:
         else:
             self._bind_tables(finite)
         self._at_cells = self.values[:, sample.state, sample.action]
-        parts, cells = finite.parts.max() + 1, np.arange(len(sample.state))
+        parts = finite.parts.max() + 1
+        cells = np.arange(len(sample.state))
         self._weights = sparse.csr_array((sample.count, (self._part[sample.state], cells)), shape=(parts, len(cells)))
         self.chosen: Ints = np.zeros(parts, int)  # the latest fit's member in each part
 
@@ -161,7 +164,8 @@ class FiniteFitter:
         columns = [list(finite.actions).index(label) for label in schema.actions]
         self._tables = finite.tables.reshape(len(finite.tables), -1, len(finite.actions))[:, rows][:, :, columns]
         self._row_part = finite.parts.ravel()[rows]
-        self.values, self._part = self._tables[:, place], self._row_part[place]
+        self.values = self._tables[:, place]
+        self._part = self._row_part[place]
 
     def fit(self, targets: Floats) -> Floats:
         self.chosen = first_least((self._weights @ ((self._at_cells - targets) ** 2).T).T)

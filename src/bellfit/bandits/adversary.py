@@ -71,17 +71,23 @@ def exact_value(source: Source, pulls: int) -> float:
         return _revealed_value(source.means, source.weights, source.mean, pulls)
     if _cost(source, pulls) > MAX_STATES:
         raise LimitError(f"The exact value of {pulls} pulls needs too many states. Use adversary_value for a range.")
-    chances = _permutation_chances(source) if isinstance(source, Arms) else _independent_chances(source, pulls)
+    probabilities = (
+        _permutation_probabilities(source) if isinstance(source, Arms) else _independent_probabilities(source, pulls)
+    )
 
     @cache
     def value(tried: Tried, left: int) -> float:
         options = tried if len(tried) == source.size else (*tried, (0, 0))
         if left == 1:
-            return max(chances(options))
+            return max(probabilities(options))
         best = 0.0
-        for arm, ((successes, failures), chance) in enumerate(zip(options, chances(options), strict=True)):
-            others, total = tried[:arm] + tried[arm + 1 :], chance
-            for weight, record in ((chance, (successes + 1, failures)), (1 - chance, (successes, failures + 1))):
+        for arm, ((successes, failures), probability) in enumerate(zip(options, probabilities(options), strict=True)):
+            others = tried[:arm] + tried[arm + 1 :]
+            total = probability
+            for weight, record in (
+                (probability, (successes + 1, failures)),
+                (1 - probability, (successes, failures + 1)),
+            ):
                 if weight > 1e-14:  # A history that cannot happen has no posterior.
                     total += weight * value(tuple(sorted((*others, record))), left - 1)
             best = max(best, total)
@@ -102,29 +108,31 @@ def stopping_value(reservoir: Reservoir | BetaReservoir, pulls: int, *, trial: i
         raise InputError("The stopping form is for arms that pay 0 or 1. Use exact_value for noiseless arms.")
     if trial**2 * (3 * pulls - 2 * trial) > 100 * _WORK:
         raise LimitError(f"{pulls:,} pulls with a trial of {trial:,} would take too long. Give a shorter trial.")
-    table = reservoir.success_chances(trial)
-    chances = np.zeros_like(table)  # By (pulls, successes), so that the inner loop runs along a row.
+    table = reservoir.success_probabilities(trial)
+    probabilities = np.zeros_like(table)  # By (pulls, successes), so that the inner loop runs along a row.
     rows, successes = np.tril_indices(trial + 1)
-    chances[rows, successes] = table[successes, rows - successes]
-    staying = np.zeros_like(chances)
+    probabilities[rows, successes] = table[successes, rows - successes]
+    staying = np.zeros_like(probabilities)
     for block in blocks(pulls, max(1, _WORK // (5 * trial**2))):
-        _stopping_steps(chances, staying, block.start, block.stop, pulls)
+        _stopping_steps(probabilities, staying, block.start, block.stop, pulls)
     return float(staying[0, 0])
 
 
 @kernel
-def _stopping_steps(chances: Floats, staying: Floats, first: int, last: int, pulls: int) -> None:
+def _stopping_steps(probabilities: Floats, staying: Floats, first: int, last: int, pulls: int) -> None:
     """Extend, from `first` to `last` pulls left, the value of pulling the present arm once more."""
-    trial = len(chances) - 1
+    trial = len(probabilities) - 1
     for left in range(first + 1, last + 1):
         fresh = staying[0, 0]
         for count in range(min(trial, pulls - left + 1)):
-            row, after, chance = staying[count], staying[count + 1], chances[count]
+            row = staying[count]
+            after = staying[count + 1]
+            probability = probabilities[count]
             for paid in range(count + 1):
                 failed = max(after[paid], fresh)
-                row[paid] = failed + chance[paid] * (1 + max(after[paid + 1], fresh) - failed)
+                row[paid] = failed + probability[paid] * (1 + max(after[paid + 1], fresh) - failed)
         for paid in range(trial + 1):
-            staying[trial, paid] = left * chances[trial, paid]
+            staying[trial, paid] = left * probabilities[trial, paid]
 
 
 def _revealed_value(means: Floats, weights: Floats, mean: float, pulls: int) -> float:
@@ -139,7 +147,8 @@ def _revealed_value(means: Floats, weights: Floats, mean: float, pulls: int) -> 
 def _revealed_steps(means: Floats, weights: Floats, mean: float, values: Floats, steps: int) -> None:
     """Add `steps` pulls to the value of holding each mean as the best so far."""
     for _ in range(steps):
-        better, share = 0.0, 0.0
+        better = 0.0
+        share = 0.0
         for held in range(len(means) - 1, -1, -1):
             value = values[held]
             values[held] = max(means[held] + value, mean + better + (1 - share) * value)
@@ -147,20 +156,21 @@ def _revealed_steps(means: Floats, weights: Floats, mean: float, values: Floats,
             share += weights[held]
 
 
-def _independent_chances(reservoir: Reservoir | BetaReservoir, pulls: int) -> Callable[[Tried], Sequence[float]]:
-    table = reservoir.success_chances(pulls).tolist()
+def _independent_probabilities(reservoir: Reservoir | BetaReservoir, pulls: int) -> Callable[[Tried], Sequence[float]]:
+    table = reservoir.success_probabilities(pulls).tolist()
     return lambda arms: [table[successes][failures] for successes, failures in arms]
 
 
-def _permutation_chances(arms: Arms) -> Callable[[Tried], Sequence[float]]:
+def _permutation_probabilities(arms: Arms) -> Callable[[Tried], Sequence[float]]:
     orders = np.array(list(_distinct_orders(tuple(arms.means)))).T
 
-    def chances(tried: Tried) -> Sequence[float]:
-        means, records = orders[: len(tried)], np.array(tried)
+    def probabilities(tried: Tried) -> Sequence[float]:
+        means = orders[: len(tried)]
+        records = np.array(tried)
         likelihoods = (means ** records[:, :1] * (1 - means) ** records[:, 1:]).prod(axis=0)
         return (means @ likelihoods / likelihoods.sum()).tolist()
 
-    return chances
+    return probabilities
 
 
 def _distinct_orders(means: tuple[float, ...]) -> Iterator[tuple[float, ...]]:

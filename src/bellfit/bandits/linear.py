@@ -36,16 +36,20 @@ def phased_elimination(
 
     `features` is (arms, d). Rewards are the `means` plus Gaussian noise of deviation `noise`.
     """
-    points, truth = np.asarray(features, dtype=float), np.asarray(means, dtype=float)
+    points = np.asarray(features, dtype=float)
+    truth = np.asarray(means, dtype=float)
     if points.ndim != 2 or not points.size or truth.shape != points.shape[:1] or not np.isfinite(truth).all():
         raise InputError("Give features of shape (arms, d), and one finite mean an arm.")
     check_count("pulls", pulls, maximum=10**15)
     check_number("noise", noise, minimum=0)
-    rng, counts, alive = np.random.default_rng(seed), np.zeros(len(truth), int), np.arange(len(truth))
+    rng = np.random.default_rng(seed)
+    counts = np.zeros(len(truth), int)
+    alive = np.arange(len(truth))
     length = 4 * points.shape[1] + 16
     while len(alive) > 1 and points[alive].any():
         plan = g_optimal_design(points[alive])
-        pulled, repeats = alive[plan.support], np.ceil(length * plan.weights).astype(int)
+        pulled = alive[plan.support]
+        repeats = np.ceil(length * plan.weights).astype(int)
         if counts.sum() + repeats.sum() > pulls:
             counts[pulled] += np.diff(np.minimum(repeats.cumsum(), pulls - counts.sum()), prepend=0)
             break
@@ -53,7 +57,8 @@ def phased_elimination(
         rewards = truth[pulled] + noise * rng.standard_normal(len(pulled)) / np.sqrt(repeats)
         predicted = design_fit(points, pulled, repeats, rewards)[alive]
         margin = 2 * noise * math.sqrt(4 * plan.rank / length * math.log(len(truth) * pulls))
-        alive, length = alive[predicted >= predicted.max() - margin], 2 * length
+        alive = alive[predicted >= predicted.max() - margin]
+        length = 2 * length
     counts[alive[0]] += pulls - counts.sum()
     return Elimination(counts, alive, float(counts @ (truth.max() - truth)))
 

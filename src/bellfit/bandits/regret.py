@@ -80,7 +80,9 @@ def compare_learners(
     results = []
     for name in learners:
         rows = simulate_runs(source, name, checkpoints.tolist(), runs, arms, tail, seed, progress)
-        totals, recommended, tried = rows[:, :-2].cumsum(axis=1), rows[:, -2], rows[:, -1]
+        totals = rows[:, :-2].cumsum(axis=1)
+        recommended = rows[:, -2]
+        tried = rows[:, -1]
         total = float(totals[:, -1].mean())
         results.append(
             Regrets(

@@ -26,7 +26,7 @@ class ReluBandit:
         return np.maximum(0.0, points @ self.theta - 1 + self.cap)
 
     @property
-    def hit_chance(self) -> float:
+    def hit_probability(self) -> float:
         """The most that one action pays with, over theta. Any n adaptive actions hit with at most n times this."""
         from scipy.special import betainc
 
@@ -34,4 +34,4 @@ class ReluBandit:
 
     def adversary_bound(self, pulls: int) -> float:
         """Return the most that an adversary can expect who knows only the class. It also bounds relaxed regret."""
-        return self.cap * float(np.minimum(1.0, np.arange(1, pulls + 1) * self.hit_chance).sum())
+        return self.cap * float(np.minimum(1.0, np.arange(1, pulls + 1) * self.hit_probability).sum())

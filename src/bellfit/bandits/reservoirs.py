@@ -53,19 +53,20 @@ class Reservoir:
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.choice(self.means, count, p=self.weights)
 
-    def success_chances(self, pulls: int) -> Floats:
+    def success_probabilities(self, pulls: int) -> Floats:
         """Return p[s, f], the chance that an arm pays after s successes and f failures, for s and f up to `pulls`."""
         from scipy.special import xlogy
 
         counts = np.arange(pulls + 1.0)[:, None]
-        paid, missed = xlogy(counts, self.means) + np.log(self.weights), xlogy(counts, 1 - self.means)
-        chances = np.zeros((pulls + 1, pulls + 1))
+        paid = xlogy(counts, self.means) + np.log(self.weights)
+        missed = xlogy(counts, 1 - self.means)
+        probabilities = np.zeros((pulls + 1, pulls + 1))
         for successes in range(pulls + 1):
             logs = paid[successes] + missed
             possible = np.isfinite(logs).any(axis=1)
             posterior = np.exp(logs[possible] - logs[possible].max(axis=1, keepdims=True))
-            chances[successes, possible] = posterior @ self.means / posterior.sum(axis=1)
-        return chances
+            probabilities[successes, possible] = posterior @ self.means / posterior.sum(axis=1)
+        return probabilities
 
     def rounded_up(self, points: int) -> tuple[Floats, Floats]:
         """Return about `points` rising means and their weights, each arm moved up to the next of these means."""
@@ -78,7 +79,8 @@ class Reservoir:
 
     def expected_best(self, draws: int) -> Floats:
         """Return m_1..m_draws, where m_t is the expected best of t means."""
-        counts, best = np.arange(1, draws + 1), np.full(draws, self.best)
+        counts = np.arange(1, draws + 1)
+        best = np.full(draws, self.best)
         for gap, below in zip(np.diff(self.means), np.cumsum(self.weights), strict=False):
             best -= gap * below**counts
         return best
@@ -106,7 +108,7 @@ class BetaReservoir:
     def draw(self, count: int, rng: np.random.Generator) -> Floats:
         return rng.beta(self.a, self.b, count)
 
-    def success_chances(self, pulls: int) -> Floats:
+    def success_probabilities(self, pulls: int) -> Floats:
         counts = np.arange(pulls + 1.0)
         return (counts[:, None] + self.a) / (counts[:, None] + counts + self.a + self.b)
 
@@ -123,7 +125,8 @@ class BetaReservoir:
         # Minus the log of the best rank is exponential with rate t. In its logarithm the trapezoid rule is exact.
         spacing = 0.25
         depths = np.exp(np.arange(-45, 4, spacing))
-        counts, best = np.arange(1, draws + 1), np.zeros(draws)
+        counts = np.arange(1, draws + 1)
+        best = np.zeros(draws)
         for depth, quantile in zip(depths, betainccinv(self.a, self.b, -np.expm1(-depths)), strict=True):
             best += spacing * quantile * counts * depth * np.exp(-counts * depth)
         return best
@@ -145,7 +148,9 @@ class Arms:
     def expected_best(self, draws: int) -> Floats:
         """Return m_1..m_draws, where m_t is the expected best of t different arms."""
         best = np.full(draws, self.best)
-        gaps, ranks, all_below = np.diff(self.means), np.arange(1, self.size), np.ones(self.size - 1)
+        gaps = np.diff(self.means)
+        ranks = np.arange(1, self.size)
+        all_below = np.ones(self.size - 1)
         for drawn in range(min(draws, self.size - 1)):
             all_below *= np.maximum(ranks - drawn, 0) / (self.size - drawn)
             best[drawn] -= gaps @ all_below

@@ -39,7 +39,8 @@ def _bayes_value(pulls: int, prior: float) -> float:
     rare = 2 / pulls
     empty_handed = holding_half = 0.0
     for drawn in reversed(range(pulls)):
-        left, evidence = pulls - drawn, prior * (1 - rare) ** drawn
+        left = pulls - drawn
+        evidence = prior * (1 - rare) ** drawn
         found = rare * evidence / (evidence + 1 - prior)
         draw = found * left + (1 - found) / 4
         empty_handed = draw + (1 - found) * (empty_handed + holding_half) / 2

@@ -16,7 +16,7 @@ from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.measures import inputs
 from bellfit.mdp.solver import solve
 
-MOST_VALUES = 20_000_000
+MAX_VALUES = 20_000_000
 _SAME = 1e-9  # Functions this close, as a share of the largest value, are one function.
 
 
@@ -56,11 +56,13 @@ def closure(models: Sequence[FiniteMDP], rounds: int | None = 1) -> Finite:
             found.setdefault((np.round(table / unit) + 0.0).tobytes(), table)
         return np.array(list(found.values())[before:])
 
-    fresh, done = add(optimal.tables), 0
+    fresh = add(optimal.tables)
+    done = 0
     while len(fresh) and done != rounds:
-        if (len(found) + len(fresh) * len(models)) * max(fresh[0].size, 100) > MOST_VALUES:
+        if (len(found) + len(fresh) * len(models)) * max(fresh[0].size, 100) > MAX_VALUES:
             raise LimitError(
                 f"After {done} rounds the class has {len(found):,} functions and still grows. Give fewer rounds."
             )
-        fresh, done = add(np.concatenate([backups(model, fresh) for model in models])), done + 1
+        fresh = add(np.concatenate([backups(model, fresh) for model in models]))
+        done = done + 1
     return Finite(np.array(list(found.values())), states=optimal.states, actions=optimal.actions)

@@ -57,7 +57,8 @@ def allowed_values(q: Floats, sample: Sample) -> Floats:
 
 def minimax_losses(sample: Sample, values: Floats, helpers: FunctionClass, gamma: float, seed: int = 0) -> Floats:
     """Return the objective of each of the functions (members, states, actions)."""
-    fitter, shares = helpers.bind(sample, np.random.default_rng(seed)), sample.count / sample.count.sum()
+    fitter = helpers.bind(sample, np.random.default_rng(seed))
+    shares = sample.count / sample.count.sum()
     if isinstance(fitter, Descending):
         raise InputError("A network cannot be the helper class of minimax. Give a Finite, Table, Linear or Forest.")
     losses = np.empty(len(values))

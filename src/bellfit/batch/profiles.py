@@ -37,7 +37,8 @@ class Masked:
 def mask_states(log: Log, functions: Finite) -> Masked:
     """Hide each state behind its profile. Every value-based algorithm runs on the result as it would on the log."""
     sample = Sample.of(log)
-    bound, actions = bind_members(functions, sample), len(log.actions)
+    bound = bind_members(functions, sample)
+    actions = len(log.actions)
     numbers = range(len(bound.values))
     columns = tuple(StateColumn(f"f{number}({label})") for number in numbers for label in log.actions)
     states = np.hstack(list(bound.values))[sample.of_point]

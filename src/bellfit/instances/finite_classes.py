@@ -79,13 +79,13 @@ def needle_tree(
     return OfflineProblem(mdp, mu, functions=Finite(tables, parts=stage if complete else None), bernoulli=True)
 
 
-def fork(chance: float = 0.5) -> OfflineProblem:
+def fork(probability: float = 0.5) -> OfflineProblem:
     """The smallest problem on which residual minimisation is biased, even with a table.
 
-    State 0 goes to state 1 with probability `chance`, and otherwise to state 2. They pay 1 and 0, and end.
+    State 0 goes to state 1 with that `probability`, and otherwise to state 2. They pay 1 and 0, and end.
     """
-    check_number("chance", chance, minimum=0, maximum=1)
-    moves = np.array([[0, chance, 1 - chance, 0], *np.eye(4)[[3, 3, 3]]])[:, None]
+    check_number("probability", probability, minimum=0, maximum=1)
+    moves = np.array([[0, probability, 1 - probability, 0], *np.eye(4)[[3, 3, 3]]])[:, None]
     mdp = FiniteMDP(moves, np.array([[0.0], [1], [0], [0]]), 1.0, start=0, terminal=[3])
     return OfflineProblem(mdp, np.array([[0.5], [0.25], [0.25], [0]]), np.eye(4)[:, :3])
 
@@ -112,7 +112,9 @@ def hidden_share(
     is_hidden = np.isin(np.arange(middle), np.arange(share * middle) if hidden is None else hidden)
     if middle % 4 or is_hidden.sum() != share * middle:
         raise InputError(f"middle must be a multiple of 4, and hidden must name {share:.0%} of those states, from 0.")
-    states, centre, ends = MIDDLE + middle, MIDDLE + np.arange(middle), np.arange(SAFE, MIDDLE)
+    states = MIDDLE + middle
+    centre = MIDDLE + np.arange(middle)
+    ends = np.arange(SAFE, MIDDLE)
     onward = np.where(is_hidden, to_good, to_unseen)
     either_action = [
         (ends, ends, np.ones(4)),
@@ -120,18 +122,21 @@ def hidden_share(
         (centre, BAD, 1 - onward),
     ]
     moves: list[Any] = [
-        (2 * source + action, target, chance) for source, target, chance in either_action for action in (0, 1)
+        (2 * source + action, target, probability) for source, target, probability in either_action for action in (0, 1)
     ]
     moves += [(0, [SAFE], 1.0), (1, centre[is_hidden], 1 / is_hidden.sum())]
-    pairs, targets, chances = map(np.concatenate, zip(*(np.broadcast_arrays(*move) for move in moves), strict=True))
+    pairs, targets, probabilities = map(
+        np.concatenate, zip(*(np.broadcast_arrays(*move) for move in moves), strict=True)
+    )
 
     def paid(good: float, unseen: float) -> Floats:
         return np.outer(np.pad([0, 3 * gamma / 8, 1, 0, good / unseen], (0, middle)), [1, 1])
 
     tables = np.array([paid(*each[1:]) for each in FAMILIES])
     for table, (_, good, _) in zip(tables, FAMILIES, strict=True):
-        table[START], table[MIDDLE:] = gamma * np.array([3 * gamma / 8, gamma * good]), gamma * good
-    transitions = sparse.csr_array((chances, (pairs, targets)), shape=(2 * states, states))
+        table[START] = gamma * np.array([3 * gamma / 8, gamma * good])
+        table[MIDDLE:] = gamma * good
+    transitions = sparse.csr_array((probabilities, (pairs, targets)), shape=(2 * states, states))
     weights = (1 - coverage) * np.append([1 / 8] * 4 + [0], np.full(middle, 1 / (2 * middle)))
     weights[UNSEEN] = coverage
     mdp = FiniteMDP(transitions, paid(to_good, to_unseen), gamma, start=START)

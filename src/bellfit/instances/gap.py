@@ -37,7 +37,11 @@ class ConstantGap(Instance):
         check_number("rho", rho, minimum=0.01, maximum=0.25)
         if vectors.coherence > rho:
             raise InputError(f"The vectors have products up to {vectors.coherence:g}, above rho. Try DualBCH(128).")
-        self.vectors, self.horizon, self.secret, self.rho, self.actions = vectors, horizon, secret, rho, vectors.count
+        self.vectors = vectors
+        self.horizon = horizon
+        self.secret = secret
+        self.rho = rho
+        self.actions = vectors.count
         self.theta: Floats = np.append(1, vectors[secret])
 
     def _overlap(self, place: int, action: int) -> float:
@@ -68,6 +72,6 @@ class ConstantGap(Instance):
         if stage == self.horizon or place == SINK or action in (place, self.secret):
             value = float(self.features(state, action) @ self.theta)
             return final_reward(value) if stage == self.horizon else [Branch(1.0, value, (stage + 1, SINK))]
-        chance = self._overlap(place, action)
-        cost = -2 * self.rho * chance
-        return [Branch(chance, cost, (stage + 1, action)), Branch(1 - chance, cost, (stage + 1, SINK))]
+        probability = self._overlap(place, action)
+        cost = -2 * self.rho * probability
+        return [Branch(probability, cost, (stage + 1, action)), Branch(1 - probability, cost, (stage + 1, SINK))]

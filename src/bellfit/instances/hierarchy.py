@@ -32,8 +32,13 @@ def _example(levels: tuple[str, ...], *states: tuple[Any, Any, Any]) -> Example:
 
 def separating_examples() -> dict[str, Example]:
     """Return one example for each step up the hierarchy. Completeness and linear q^pi do not imply each other."""
-    e1, e2, zero, ends = [1, 0], [0, 1], [0, 0], [-1, -1]
-    root, choice, no_choice = ([e1, e1], zero, [1, 2]), ([e2, zero], [1, 0], ends), ([e2, e2], [1, 1], ends)
+    e1 = [1, 0]
+    e2 = [0, 1]
+    zero = [0, 0]
+    ends = [-1, -1]
+    root = ([e1, e1], zero, [1, 2])
+    choice = ([e2, zero], [1, 0], ends)
+    no_choice = ([e2, e2], [1, 1], ends)
     return {
         "nothing": _example((), ([1, 2, 3], [0, 1, 0], [-1, -1, -1])),
         "only the policy": _example(LEVELS[:1], ([1, 2], [0, 1], ends)),

@@ -74,8 +74,11 @@ class Hypercube(Instance):
         check_count("rounds", rounds, maximum=1000)
         if set(secret) != {-1, 1} or list(secret).count(-1) not in secret_distances(bits):
             raise InputError("The secret must hold only -1 and 1, and at least a quarter of each.")
-        self.secret, self.rounds, self.quadratic = tuple(map(int, secret)), rounds, quadratic
-        self.actions, self.horizon = bits, rounds * bits
+        self.secret = tuple(map(int, secret))
+        self.rounds = rounds
+        self.quadratic = quadratic
+        self.actions = bits
+        self.horizon = rounds * bits
         members, self._products = _monomials(bits, 4 if quadratic else 2)
         self.degrees: Ints = np.sum(members < bits, axis=1)  # of each feature's monomial
         self._scales = math.sqrt(bits) ** self.degrees  # They keep |psi| <= 1 and |theta| < sqrt(e).

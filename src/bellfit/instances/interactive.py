@@ -5,8 +5,9 @@ import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
+import gymnasium
 import numpy as np
 from scipy import sparse
 
@@ -15,13 +16,10 @@ from bellfit.base.errors import InputError, LimitError
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.simulators.protocols import Generative, Outcome, Samples
 
-if TYPE_CHECKING:
-    from bellfit.instances.environment import InstanceEnv
-
 State = tuple[Any, ...]
 """Numbers, the first of which is the stage, counted from 1. Nothing in a state gives the instance's secret away."""
 
-MOST_PAIRS = 2_000_000
+MAX_PAIRS = 2_000_000
 
 
 class Branch(NamedTuple):
@@ -79,8 +77,6 @@ class Instance(ABC):
         return InstanceSimulator(self, seed)
 
     def environment(self) -> "InstanceEnv":
-        from bellfit.instances.environment import InstanceEnv
-
         return InstanceEnv(self)
 
     def tabulate(self, stages: int | None = None) -> Tabulated:
@@ -101,17 +97,19 @@ class Instance(ABC):
 
         entries = []
         for source, state in enumerate(states):  # The list grows as states are found.
-            if len(states) * self.actions > MOST_PAIRS:
-                raise LimitError(f"The table would pass {MOST_PAIRS:,} state-action pairs. Use simulator() instead.")
+            if len(states) * self.actions > MAX_PAIRS:
+                raise LimitError(f"The table would pass {MAX_PAIRS:,} state-action pairs. Use simulator() instead.")
             for action in range(self.actions):
-                for chance, reward, following in self.branches(state, action):
-                    entries.append((source * self.actions + action, number(following), chance, chance * reward))
+                for probability, reward, following in self.branches(state, action):
+                    entries.append(
+                        (source * self.actions + action, number(following), probability, probability * reward)
+                    )
             for other in self.unreachable(state):
                 number(other)
 
         size = len(states) + 1
-        pairs, successors, chances, paid = map(np.array, zip(*entries, strict=True))
-        transitions = sparse.csr_array((chances, (pairs, successors % size)), shape=(size * self.actions, size))
+        pairs, successors, probabilities, paid = map(np.array, zip(*entries, strict=True))
+        transitions = sparse.csr_array((probabilities, (pairs, successors % size)), shape=(size * self.actions, size))
         rewards = np.bincount(pairs, paid, size * self.actions).reshape(size, -1)
         start = np.pad(start, (0, size - len(start)))
         return Tabulated(FiniteMDP(transitions, rewards, self.gamma, start=start, terminal=[size - 1]), states)
@@ -122,7 +120,9 @@ class InstanceSimulator(Generative):
 
     def __init__(self, instance: Instance, seed: int | np.random.Generator = 0) -> None:
         self.actions = range(instance.actions)
-        self._instance, self._rng, self._starts = instance, np.random.default_rng(seed), instance.starts()
+        self._instance = instance
+        self._rng = np.random.default_rng(seed)
+        self._starts = instance.starts()
         self._end = self._state = (0,) * len(self._starts[0])
 
     def reseed(self, rng: np.random.Generator) -> None:
@@ -133,7 +133,8 @@ class InstanceSimulator(Generative):
         return self._state
 
     def step(self, action: int) -> Outcome:
-        branches, draw = self._branches(action), self._rng.random()
+        branches = self._branches(action)
+        draw = self._rng.random()
         passed = sum(total <= draw for total in itertools.accumulate(each.probability for each in branches[:-1]))
         _, reward, following = branches[passed]
         self._state = following or self._end
@@ -166,3 +167,28 @@ class InstanceSimulator(Generative):
         if not self._state[0]:
             raise InputError("No episode is under way. Start one first.")
         return self._instance.branches(self._state, int(action))
+
+
+class InstanceEnv(gymnasium.Env[Floats, int]):
+    """The observation is the state, as an array. `instance` has the features, and the truth to score against."""
+
+    def __init__(self, instance: Instance) -> None:
+        self.instance = instance
+        self._simulator = instance.simulator()
+        low, high = instance.limits()
+        self.observation_space = gymnasium.spaces.Box(np.array(low, float), np.array(high, float), dtype=np.float64)
+        self.action_space = gymnasium.spaces.Discrete(instance.actions)  # type: ignore[assignment]
+        self.state = self._simulator.checkpoint()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Floats, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._simulator.reseed(self.np_random)
+        self.state = self._simulator.start()
+        return np.array(self.state, float), {}
+
+    def step(self, action: int) -> tuple[Floats, float, bool, bool, dict[str, Any]]:
+        # A planner with resets may have replaced the generator or the state since the last step.
+        self._simulator.reseed(self.np_random)
+        self._simulator.restore(self.state)
+        self.state, reward, terminated, _ = self._simulator.step(action)
+        return np.array(self.state, float), reward, terminated, False, {}

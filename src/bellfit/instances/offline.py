@@ -21,7 +21,7 @@ from bellfit.logs.schema import Schema, StateColumn
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 
-MOST_ROWS = 100_000_000
+MAX_ROWS = 100_000_000
 Seed = int | np.random.Generator
 
 
@@ -49,7 +49,8 @@ class OfflineProblem:
     bernoulli: bool = False  # whether a reward is a draw of 0 or 1, or the mean itself
 
     def __post_init__(self) -> None:
-        mdp, mu = self.mdp, self.mu
+        mdp = self.mdp
+        mu = self.mu
         if mdp.horizon is not None or not mdp.allowed.all():
             raise InputError("The model must allow every action and have no horizon. Put the step in the state.")
         if np.shape(mu) != mdp.rewards.shape or not (np.min(mu) >= 0 and np.isclose(np.sum(mu), 1)):
@@ -66,13 +67,17 @@ class OfflineProblem:
     def law(self) -> Rows:
         moves = self.mdp.stage().outcomes()
         pair = np.repeat(np.arange(self.mu.size), np.diff(moves.first))
-        following, reward, chance = moves.next_states, moves.rewards, self.mu.ravel()[pair] * moves.probabilities
+        following = moves.next_states
+        reward = moves.rewards
+        probability = self.mu.ravel()[pair] * moves.probabilities
         if self.bernoulli:
-            chance = np.concatenate([chance * (1 - reward), chance * reward])
-            pair, following, reward = np.tile(pair, 2), np.tile(following, 2), np.repeat([0.0, 1.0], len(pair))
-        kept = chance > 0
+            probability = np.concatenate([probability * (1 - reward), probability * reward])
+            reward = np.repeat([0.0, 1.0], len(pair))
+            pair = np.tile(pair, 2)
+            following = np.tile(following, 2)
+        kept = probability > 0
         state, action = np.divmod(pair[kept], self.mdp.n_actions)
-        return Rows(state, action, reward[kept], following[kept], chance[kept] / chance.sum())
+        return Rows(state, action, reward[kept], following[kept], probability[kept] / probability.sum())
 
     def counts(self, rows: int, seed: Seed | None, *, even: bool = False) -> Ints:
         """Draw how often each row of `law` occurs. With no seed, round the expected counts instead.
@@ -80,22 +85,23 @@ class OfflineProblem:
         With `even`, each pair gets its exact share of the rows, and only what follows it is random.
         """
         check_count("rows", rows, maximum=2**53)
-        chance = self.law.probability
+        probability = self.law.probability
         if seed is None:
-            return np.round(rows * chance).astype(np.int64)
+            return np.round(rows * probability).astype(np.int64)
         rng = np.random.default_rng(seed)
         if not even:
-            return rng.multinomial(rows, chance)
-        counts, pairs = np.zeros(len(chance), np.int64), self.law.state * self.mdp.n_actions + self.law.action
+            return rng.multinomial(rows, probability)
+        counts = np.zeros(len(probability), np.int64)
+        pairs = self.law.state * self.mdp.n_actions + self.law.action
         order = np.argsort(pairs, kind="stable")
         for own in np.split(order, np.flatnonzero(np.diff(pairs[order])) + 1):
-            share = chance[own].sum()
-            counts[own] = rng.multinomial(round(rows * share), chance[own] / share)
+            share = probability[own].sum()
+            counts[own] = rng.multinomial(round(rows * share), probability[own] / share)
         return counts
 
     def frame(self, rows: int, seed: Seed | None = 0) -> pl.DataFrame:
         """Draw a table of loose transitions. With no seed, each row occurs its expected number of times."""
-        check_count("rows", rows, maximum=MOST_ROWS)
+        check_count("rows", rows, maximum=MAX_ROWS)
         drawn = np.repeat(np.arange(len(self.law.state)), self.counts(rows, seed))
         if seed is not None:
             drawn = np.random.default_rng(seed).permutation(drawn)
@@ -146,7 +152,8 @@ def data_distance(one: OfflineProblem, other: OfflineProblem, *, aliased: bool =
     """Return the total variation between two laws of a row. With `aliased`, a state shows only its features."""
     seen = []
     for problem in (one, other):
-        law, names = problem.law, np.arange(problem.mdp.n_states)[:, None]
+        law = problem.law
+        names = np.arange(problem.mdp.n_states)[:, None]
         view = problem.features if aliased and problem.features is not None else names
         seen.append(np.column_stack([view[law.state], law.action, law.reward, view[law.next_state]]))
     kinds = np.unique(np.vstack(seen).round(12) + 0.0, axis=0, return_inverse=True)[1].ravel()

@@ -22,7 +22,8 @@ class SecretPath(Instance):
     def __init__(self, horizon: int, secret: int) -> None:
         check_count("horizon", horizon, maximum=52)  # A path must be exact as a float.
         check_count("secret", secret, minimum=0, maximum=2**horizon - 1)
-        self.horizon, self.secret = horizon, secret
+        self.horizon = horizon
+        self.secret = secret
         self.theta: Floats = (2.0 * (secret >> np.arange(horizon) & 1) - 1) / np.sqrt(horizon)
 
     def features(self, state: State, action: int) -> Floats:
@@ -56,7 +57,10 @@ class LinearChain(Instance):
     def __init__(self, vectors: Vectors, horizon: int, secret: int) -> None:
         check_count("horizon", horizon, maximum=10_000)
         check_count("secret", secret, minimum=0, maximum=vectors.count - 1)
-        self.vectors, self.horizon, self.secret, self.actions = vectors, horizon, secret, vectors.count
+        self.vectors = vectors
+        self.horizon = horizon
+        self.secret = secret
+        self.actions = vectors.count
         self.theta: Floats = np.append(np.arange(horizon, 0, -1) - 0.5, vectors[secret] / 2) * np.sqrt(2)
 
     def features(self, state: State, action: int) -> Floats:

@@ -23,7 +23,8 @@ def random_problem(
         following = np.minimum(following + (np.arange(states) // width + 1)[:, None, None] * width, live)
     moves = np.zeros((states, 2, states))
     np.add.at(moves, (np.arange(states)[:, None, None], np.arange(2)[:, None], following), 1 / successors)
-    is_live, is_first = np.arange(states) < live, np.arange(states) < width
+    is_live = np.arange(states) < live
+    is_first = np.arange(states) < width
     mdp = FiniteMDP(moves, rng.uniform(0.1, 0.9, (states, 2)), gamma, start=is_first / width, terminal=~is_live)
     return OfflineProblem(mdp, np.outer(is_live, [0.5, 0.5]) / live, bernoulli=True)
 
@@ -35,11 +36,13 @@ def worst_rewards(
     check_count("states", states, minimum=2, maximum=2048)
     check_count("dimension", dimension, maximum=states - 1)
     chain = 0.99 * rng.dirichlet(np.full(states, 0.2), states) + 0.01 / states
-    features, mu = rng.normal(size=(states, dimension)), rng.dirichlet(np.full(states, 2.0))
+    features = rng.normal(size=(states, dimension))
+    mu = rng.dirichlet(np.full(states, 2.0))
     if on_policy:
         mu[:] = np.linalg.solve(np.eye(states) - chain.T + 1, np.ones(states))
     # LSTD takes v to an oblique projection of v. The worst v is the one that this map moves the most.
-    to_rewards, root = np.eye(states) - gamma * chain, np.sqrt(mu)
+    to_rewards = np.eye(states) - gamma * chain
+    root = np.sqrt(mu)
     moments = (features.T * mu) @ to_rewards
     moved = np.eye(states) - features @ np.linalg.solve(moments @ features, moments)
     worst = np.linalg.svd(root[:, None] * moved / root)[2][0] / root

@@ -12,9 +12,9 @@ import gymnasium
 import numpy as np
 
 from bellfit.base.checks import check_count
-from bellfit.instances.environment import InstanceEnv
 from bellfit.instances.gap import ConstantGap
 from bellfit.instances.hypercube import Hypercube, random_corner
+from bellfit.instances.interactive import InstanceEnv
 from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.instances.paths import LinearChain, SecretPath
 from bellfit.instances.tree import LowerBoundTree

@@ -50,15 +50,21 @@ class LowerBoundTree(Instance):
         check_count("secret", secret, minimum=0, maximum=vectors.count - 1)
         if vectors.coherence > rho:
             raise InputError(f"The vectors have products up to {vectors.coherence:g}, above rho. Use more dimensions.")
-        self._x, self._b = (1 - rho) / (2 * rho), (1 + rho) / 2
+        self._x = (1 - rho) / (2 * rho)
+        self._b = (1 + rho) / 2
         if gamma * self._x < 1 - 1e-12:
             raise InputError(f"With gamma below {1 / self._x:.4g} the rewards grow past 1. Raise gamma, or lower rho.")
         if horizon is not None:
             check_count("horizon", horizon, maximum=150)  # Deeper rewards can underflow.
         elif gamma == 1 or block_all:
             raise InputError("An endless tree needs gamma below 1, and can block only the last action.")
-        self.vectors, self.horizon, self.secret, self.gamma = vectors, horizon, secret, gamma
-        self.actions, self.rho, self.noisy = vectors.count, rho, noisy
+        self.vectors = vectors
+        self.horizon = horizon
+        self.secret = secret
+        self.gamma = gamma
+        self.actions = vectors.count
+        self.rho = rho
+        self.noisy = noisy
         self._memory = max(1, (horizon or 0) - 1) if block_all else 1
         self._norm = math.hypot(self._level(1)[0], 1)  # Dividing by it keeps |phi| <= 1, as Assumption 3.1 asks.
         self._secret_vector = vectors[secret]
@@ -93,7 +99,8 @@ class LowerBoundTree(Instance):
         """Return phi(s, a), with q* = phi . theta at every pair."""
         if not state[0] or action in state[2:]:
             return np.zeros(self.vectors.dimension + 1)
-        (constant, decay), vector = self._level(state[0]), self.vectors[action]
+        (constant, decay) = self._level(state[0])
+        vector = self.vectors[action]
         return np.append(constant, decay * self._sigma(state, vector) * vector) / self._norm
 
     def state_features(self, state: State, step: int = 0) -> Floats:

@@ -9,7 +9,8 @@ from bellfit.simulators.protocols import Generative
 
 def scan(simulator: Generative, queries: int) -> int:
     """Try the root's actions in turn until one pays. If none has, guess the next. It needs a horizon above 1."""
-    root, tried = simulator.start(), min(queries, len(simulator.actions) - 1)
+    root = simulator.start()
+    tried = min(queries, len(simulator.actions) - 1)
     for action in range(tried):
         simulator.place(root)
         if simulator.step(action).reward > 0:

@@ -99,14 +99,17 @@ class DualBCH:
     def _signs(self) -> Floats:
         """(terms, c, y): the sign of each term."""
         elements = np.arange(self.dimension)
-        times, shifted = np.zeros((self.dimension, self.dimension), int), elements
-        trace, squared = np.zeros_like(elements), elements
+        times = np.zeros((self.dimension, self.dimension), int)
+        shifted = elements
+        trace = np.zeros_like(elements)
+        squared = elements
         degrees = range(self.dimension.bit_length() - 1)
         for bit in degrees:
             times ^= np.outer(elements >> bit & 1, shifted)
             shifted = np.where(2 * shifted < self.dimension, 2 * shifted, 2 * shifted ^ _MODULI[self.dimension])
         for _ in degrees:
-            trace, squared = trace ^ squared, times[squared, squared]
+            trace = trace ^ squared
+            squared = times[squared, squared]
         powers = [elements]
         while len(powers) < self.terms:
             powers.append(times[powers[-1], times[elements, elements]])
@@ -118,12 +121,15 @@ class DualBCH:
 
     def nearest(self, target: Floats) -> int:
         # Vectors that differ only in c_1 form a basis, so one matrix product scores them all.
-        firsts, best, best_score = np.arange(0, self.count, self.dimension), 0, -np.inf
+        firsts = np.arange(0, self.count, self.dimension)
+        best = 0
+        best_score = -np.inf
         for block in blocks(len(firsts), 512):
             scores = self[firsts[block]] @ (self._signs[0] * target).T
             index = int(scores.argmax())
             if scores.flat[index] > best_score:
-                best, best_score = block.start * self.dimension + index, scores.flat[index]
+                best = block.start * self.dimension + index
+                best_score = scores.flat[index]
         return best
 
 

@@ -50,7 +50,8 @@ class ValueClass:
         whole = np.asarray(functions, dtype=float)
         if whole.ndim != 4:
             raise InputError(f"The functions have shape {whole.shape}. Give (functions, steps, states, actions).")
-        tables, own = cls._finite(list(whole.swapaxes(0, 1))), np.arange(len(whole))
+        tables = cls._finite(list(whole.swapaxes(0, 1)))
+        own = np.arange(len(whole))
         return cls(tables, (*[np.array([own, own])] * (len(tables) - 1), np.array([own, 0 * own])))
 
     @staticmethod
@@ -96,7 +97,8 @@ class ValueClass:
 
         Costs are given for each link and are not negative. With the maximum, a cost of 0 means that every test passed.
         """
-        onward, through = np.zeros(1), []
+        onward = np.zeros(1)
+        through = []
         for step in reversed(range(self.horizon)):
             through.append(combine(costs[step], onward[self.links[step][1]]))
             onward = through[-1].reshape(len(self.layers[step]), -1).min(axis=1)

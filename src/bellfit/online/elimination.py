@@ -39,7 +39,8 @@ def olive(
         samples: episodes a round with a uniform action at the worst step.
     """
     threshold = _checked(epsilon, threshold, evaluations, samples, max_episodes)
-    player, actions = Player(env, functions.shape, seed), functions.shape[1]
+    player = Player(env, functions.shape, seed)
+    actions = functions.shape[1]
     removed = [np.zeros(links.shape[1]) for links in functions.links]
     choices: list[Ints] = []
     player.start()
@@ -47,7 +48,8 @@ def olive(
         chain, dead = functions.best_chain(removed, functions.values[0] @ player.starts)
         if dead:
             return Search(np.array(player.returns), np.array(choices), functions.policy(choices[-1]), True)
-        policy, errors = functions.policy(chain), np.zeros(functions.horizon)
+        policy = functions.policy(chain)
+        errors = np.zeros(functions.horizon)
         pairs = np.array([chain, [*chain[1:], 0]]).T
         own = [(pair == links.T).all(axis=1).argmax() for links, pair in zip(functions.links, pairs, strict=True)]
         for step, rows in enumerate(player.play(policy, evaluations)):
@@ -58,7 +60,8 @@ def olive(
         if errors.sum() <= epsilon * evaluations:
             return Search(np.array(player.returns), np.array(choices), policy, False)
         step = int(errors.argmax())
-        greedy, means = functions.greedy[step][functions.links[step][0]], np.zeros(len(removed[step]))
+        greedy = functions.greedy[step][functions.links[step][0]]
+        means = np.zeros(len(removed[step]))
         for row, count in Counter(player.play(policy, samples, random_at=step)[step]).items():
             means += count * actions / samples * (greedy[:, row[0]] == row[1]) * functions.residuals(step, *row)
         choices += [chain] * samples
@@ -85,11 +88,10 @@ def eliminate_models(
     _, states, actions = shapes.pop()
     check_size("Comparing the models", len(models) ** 2 * (states + 1))
     solutions = [solve(model) for model in models]
-    promises, policies = (
-        np.array([each.start_value for each in solutions]),
-        np.array([each.actions for each in solutions]),
-    )
-    player, alive = Player(env, (states, actions), seed), np.ones(len(models), bool)
+    promises = np.array([each.start_value for each in solutions])
+    policies = np.array([each.actions for each in solutions])
+    player = Player(env, (states, actions), seed)
+    alive = np.ones(len(models), bool)
     choices: list[int] = []
     while len(choices) + evaluations <= max_episodes:
         chosen = int(np.where(alive, promises, -np.inf).argmax()) if alive.any() else choices[-1]
@@ -116,7 +118,8 @@ def _misfits(models: Sequence[FiniteMDP], step: int, rows: list[Row], policies: 
     A rival's witness is the set of next states that the model finds likelier than the rival does, with the sign of the
     difference of their rewards. Against the true model it measures the total variation, plus the error in the reward.
     """
-    sums, last = np.zeros((len(models), len(models))), step + 1 == models[0].horizon
+    sums = np.zeros((len(models), len(models)))
+    last = step + 1 == models[0].horizon
     grouped: dict[tuple[int, int], list[Row]] = {}
     for row in rows:
         grouped.setdefault(row[:2], []).append(row)
@@ -134,8 +137,8 @@ def _misfits(models: Sequence[FiniteMDP], step: int, rows: list[Row], policies: 
 
 def _law(model: FiniteMDP, step: int, pair: int) -> Floats:
     """Return the chance of each next state, and last the chance of a termination."""
-    chances = sparse.csr_array(model.stage(step).transitions[[pair]]).toarray()[0]
-    return np.append(chances * ~model.terminal, chances[model.terminal].sum())
+    probabilities = sparse.csr_array(model.stage(step).transitions[[pair]]).toarray()[0]
+    return np.append(probabilities * ~model.terminal, probabilities[model.terminal].sum())
 
 
 def _checked(epsilon: float, threshold: float | None, evaluations: int, samples: int, max_episodes: int) -> float:

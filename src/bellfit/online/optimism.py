@@ -45,7 +45,8 @@ def golf(
     losses = [np.zeros(shape) for shape in shapes]
 
     def test(step: int, row: Row | None, episode: int) -> Floats:
-        loss, (here, after) = losses[step], functions.links[step]
+        loss = losses[step]
+        (here, after) = functions.links[step]
         if row:
             state, action, reward, next_state = row
             targets = reward + functions.values[step + 1][:, next_state]
@@ -107,7 +108,8 @@ def glow(
             return np.zeros(functions.links[step].shape[1])
         states, actions = zip(*errors[step], strict=True)
         u = np.clip(tables[step][:, states, actions] / (1 if clip is None else clip * (episode + 1)), -1, 1)
-        weighted, mass = u @ np.array(list(errors[step].values())), u**2 @ list(visits[step].values())
+        weighted = u @ np.array(list(errors[step].values()))
+        mass = u**2 @ list(visits[step].values())
         # Optimism needs only overestimates removed. Without it both signs count.
         worst = (scales * (weighted if log is None else abs(weighted)) - penalty * scales**2 * mass[:, None]).max(
             (0, 1)
@@ -138,7 +140,8 @@ def _search(
 ) -> Search:
     """`test` takes in a step's new row, and returns by how much each link fails. A link that fails may pass later."""
     check_count("episodes", episodes, maximum=MAX_EPISODES)
-    player, refuted = Player(env, functions.shape, seed), False
+    player = Player(env, functions.shape, seed)
+    refuted = False
     choices = np.zeros((episodes, functions.horizon), int)
     rows: list[Row] = []
     for episode in range(episodes):

@@ -14,7 +14,8 @@ def _range(low: float, high: float) -> str:
 
 
 def adversary_sentence(summary: Mapping[str, Any]) -> str:
-    pulls, adversary = summary["pulls"], summary["adversary"]
+    pulls = summary["pulls"]
+    adversary = summary["adversary"]
     return (
         f"In {pulls:,} pulls the best arm earns {pulls * summary['best_mean']:,.2f}. An adversary that knows the "
         f"reservoir, but not which arm is which, earns {_range(adversary['low'], adversary['high'])}."

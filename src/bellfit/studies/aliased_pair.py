@@ -16,14 +16,17 @@ SOURCE = "Proposal, Theorem 6.3"
 
 
 def run(*, seed: int = 0, aliased: bool = True) -> Finding:
-    xs, y, gamma = np.array([math.sqrt(2), 2, 4, 8, 16]), 0.25, 0.9
+    xs = np.array([math.sqrt(2), 2, 4, 8, 16])
+    y = 0.25
+    gamma = 0.9
     pairs = [aliased_pair(x, y, gamma) for x in xs]
     hard, easy = ([lstd_factor(pair[side]) for pair in pairs] for side in (0, 1))
     forced = []
     for (problem, _), own, other in zip(pairs, hard, easy, strict=True):
         errors = np.asarray(problem.features) @ other.best_theta - problem.q[:, 0]
         forced.append(np.sqrt(problem.mu[:, 0] @ errors**2) / own.best_error)
-    floors, ceilings = np.sqrt(1 + gamma**2 * (xs**2 - 1) / y**2), np.array([each.loose_bound for each in hard])
+    floors = np.sqrt(1 + gamma**2 * (xs**2 - 1) / y**2)
+    ceilings = np.array([each.loose_bound for each in hard])
     return Finding(
         [
             max((same_data(pair, aliased=aliased) for pair in pairs), key=lambda check: check.measured),

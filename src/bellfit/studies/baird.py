@@ -16,8 +16,10 @@ SOURCE = "Slides, Checklist for a plausible construction; Baird (1995)"
 
 
 def run(*, seed: int = 0, gamma: float = 0.99) -> Finding:
-    star, stride = baird(gamma), 100
-    log, features = star.log(7, seed=None), np.asarray(star.features)
+    star = baird(gamma)
+    stride = 100
+    log = star.log(7, seed=None)
+    features = np.asarray(star.features)
 
     def error(theta: Floats) -> float:
         return float(np.sqrt(np.mean((features @ theta - star.q[:, 0]) ** 2)))

@@ -12,8 +12,10 @@ SOURCE = "Proposal, Section 7"
 
 
 def run(*, seed: int = 0, means: tuple[float, float] = (0.2, 0.8)) -> Finding:
-    sizes, pulls = np.array([2, 4, 6, 8]), 6
-    two, three = Reservoir([0.2, 0.8]), Reservoir([0, 0.5, 1], [0.6, 0.2, 0.2])
+    sizes = np.array([2, 4, 6, 8])
+    pulls = 6
+    two = Reservoir([0.2, 0.8])
+    three = Reservoir([0, 0.5, 1], [0.6, 0.2, 0.2])
     limit = exact_value(two, pulls)
     excess = np.array([exact_value(Arms(means * (size // 2)), pulls) for size in sizes]) - limit
     return Finding(

@@ -20,7 +20,8 @@ SOURCE = "Slides, Checklist for a plausible construction"
 
 
 def run(*, seed: int = 0, runs: int = 25, sizes: Sequence[int] = (500, 4000, 32_000), successors: int = 1) -> Finding:
-    rng, errors = np.random.default_rng(seed), np.zeros((runs, len(sizes)))
+    rng = np.random.default_rng(seed)
+    errors = np.zeros((runs, len(sizes)))
     for number in range(runs):
         problem = random_problem(10, rng, successors=successors)
         features = np.dstack([problem.q - problem.q.mean(), np.ones((10, 2)), rng.normal(size=(10, 2, 2))])
@@ -31,7 +32,8 @@ def run(*, seed: int = 0, runs: int = 25, sizes: Sequence[int] = (500, 4000, 32_
 
     chain = doubling_chain(mean=0.501)
     assert chain.functions is not None
-    log, first = chain.log(10_000, seed=None), {"state": [0]}
+    log = chain.log(10_000, seed=None)
+    first = {"state": [0]}
     return Finding(
         [
             equal(

@@ -14,9 +14,11 @@ STATEMENT = (
 SOURCE = "Slides, Checklist for a plausible construction"
 
 
-def run(*, seed: int = 0, chance: float = 0.5) -> Finding:
-    problem = fork(chance)
-    log, table, truth = problem.log(4000, seed=None), np.asarray(problem.features)[:, None], problem.q[:3, 0]
+def run(*, seed: int = 0, probability: float = 0.5) -> Finding:
+    problem = fork(probability)
+    log = problem.log(4000, seed=None)
+    table = np.asarray(problem.features)[:, None]
+    truth = problem.q[:3, 0]
     values = {
         "BRM": linear_brm(log, table, gamma=1).theta,
         "BRM, double sample": linear_brm(log, table, gamma=1, double_sample=True).theta,

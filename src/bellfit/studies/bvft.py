@@ -16,7 +16,8 @@ STATEMENT = (
 )
 SOURCE = "Slides, conjecture; Xie and Jiang (2021)"
 
-_GAMMA, _GROUPS = 0.9, 8
+_GAMMA = 0.9
+_GROUPS = 8
 
 
 def _problem(states: int, rng: np.random.Generator) -> OfflineProblem:
@@ -28,16 +29,20 @@ def _problem(states: int, rng: np.random.Generator) -> OfflineProblem:
 
 
 def run(*, seed: int = 0, runs: int = 40, rows: int = 5000, states: int = 200, realizable: bool = True) -> Finding:
-    rng, wins, distances = np.random.default_rng(seed), {"BVFT": 0.0, "least TD error": 0.0}, []
+    rng = np.random.default_rng(seed)
+    wins = {"BVFT": 0.0, "least TD error": 0.0}
+    distances = []
     for _ in range(runs):
         problem = _problem(states, rng)
-        truth, mean = problem.q, problem.q.mean()
+        truth = problem.q
+        mean = problem.q.mean()
         rivals = [mean + share * (truth - mean) for share in (0, 0.6, 1.5)]
         rivals += [truth + 0.1 * rng.normal(size=truth.shape), truth + 1, _problem(states, rng).q]
         tables = np.array(rivals + [truth] * realizable)
         drawn = np.repeat(np.arange(len(problem.law.state)), problem.counts(rows, rng))
         state, action, reward, following, _ = problem.law.take(drawn)
-        q, targets = tables[:, state, action], reward + _GAMMA * tables.max(axis=2)[:, following]
+        q = tables[:, state, action]
+        targets = reward + _GAMMA * tables.max(axis=2)[:, following]
         for name, choice in zip(
             wins, (bvft_choice(q, targets), np.mean((q - targets) ** 2, axis=1).argmin()), strict=True
         ):

@@ -23,7 +23,8 @@ def _likelier_family(problem: OfflineProblem, rows: Ints) -> int:
     state, action, reward, following, _ = problem.law.take(rows)
     if (state == UNSEEN).any():
         return int(reward[state == UNSEEN][0] == 1)
-    entered, left = (state == START) & (action == 1), state >= MIDDLE
+    entered = (state == START) & (action == 1)
+    left = state >= MIDDLE
     named = np.unique(np.where(entered, following, state)[entered | left], return_inverse=True)[1]
     kinds = (entered, left & (following == GOOD), left & (following == BAD), left & (following == UNSEEN))
     entries, good, bad, unseen = (np.bincount(named, kind[entered | left]) for kind in kinds)
@@ -35,7 +36,7 @@ def _likelier_family(problem: OfflineProblem, rows: Ints) -> int:
     return int(scores[1] > scores[0] + 1e-9)
 
 
-def _repeat_chance(problem: OfflineProblem, rows: int) -> float:
+def _repeat_probability(problem: OfflineProblem, rows: int) -> float:
     """Bound the chance that two of the rows name the same middle state."""
     law = problem.law
     named = np.bincount(np.maximum(law.state, law.next_state), law.probability)[MIDDLE:]
@@ -50,14 +51,17 @@ def run(
     sizes: Sequence[int] = (16, 128, 1024, 8192, 65_536),
     coverage: float = 0.0,
 ) -> Finding:
-    rng, accuracies, ceilings = np.random.default_rng(seed), [], []
+    rng = np.random.default_rng(seed)
+    accuracies = []
+    ceilings = []
     for size in sizes:
-        pair, right = [hidden_share(family, size, coverage=coverage) for family in (0, 1)], 0
+        pair = [hidden_share(family, size, coverage=coverage) for family in (0, 1)]
+        right = 0
         for family, problem in enumerate(pair):
             datasets = rng.choice(len(problem.law.state), (runs, rows), p=problem.law.probability)
             right += sum(_likelier_family(problem, dataset) == family for dataset in datasets)
         accuracies.append(right / (2 * runs))
-        ceilings.append(min(1, (1 + sum(_repeat_chance(problem, rows) for problem in pair)) / 2))
+        ceilings.append(min(1, (1 + sum(_repeat_probability(problem, rows) for problem in pair)) / 2))
 
     small = [hidden_share(family, 8, coverage=coverage) for family in (0, 1)]
     assert small[0].functions is not None

@@ -21,7 +21,8 @@ def run(*, seed: int = 0, guesses: int = 20, rollouts: int = 300, horizon: int =
     """With `greedy` the rollouts pass, but the policy that is then played takes the best-looking action instead."""
     rng = np.random.default_rng(seed)
     mdp = random_problem(20, rng, layers=horizon, gamma=1.0).mdp
-    simulator, everywhere = FiniteSimulator(mdp, rng), np.arange(mdp.n_states)
+    simulator = FiniteSimulator(mdp, rng)
+    everywhere = np.arange(mdp.n_states)
     expert = evaluate_policy(mdp, rng.integers(2, size=mdp.n_states)).v
     steps_left = horizon - everywhere // 20
     missed = math.log(guesses / 0.01) / rollouts  # the most chance of a residual that all the rollouts missed
@@ -29,11 +30,14 @@ def run(*, seed: int = 0, guesses: int = 20, rollouts: int = 300, horizon: int =
     for scale in np.geomspace(1e-4, 0.1, guesses):
         guess = expert + scale * (steps_left + rng.normal(size=mdp.n_states) * ~mdp.terminal / 4)
         residuals = mdp.stage().backup(guess, 1.0) - guess[:, None]
-        consistent, sizes, tau = np.abs(residuals).argmin(axis=1), np.abs(residuals).min(axis=1), 0.0
+        consistent = np.abs(residuals).argmin(axis=1)
+        sizes = np.abs(residuals).min(axis=1)
+        tau = 0.0
         for _ in range(rollouts):
             state = simulator.start()
             for _ in range(horizon):
-                tau, state = max(tau, sizes[state]), simulator.step(consistent[state]).observation
+                tau = max(tau, sizes[state])
+                state = simulator.step(consistent[state]).observation
         earned = evaluate_policy(mdp, residuals.argmax(axis=1) if greedy else consistent).start_value
         rows.append((tau, abs(earned - mdp.start @ guess), horizon * (tau + missed * sizes.max())))
     taus, errors, ceilings = np.array(sorted(rows)).T

@@ -21,7 +21,8 @@ def run(*, seed: int = 0, horizon: int = 12, actions: int = 16, rho: float = 1 /
     instance, rival = (ConstantGap(vectors, horizon, secret, rho=rho) for secret in (0, 1))
     table = instance.tabulate()
     q = solve(table.mdp, tol=1e-10).q
-    ordered, stages = np.sort(q[:-1]), np.arange(1, horizon + 1)
+    ordered = np.sort(q[:-1])
+    stages = np.arange(1, horizon + 1)
 
     def survival(stage: int) -> float:
         """Return the most chance of any policy to be outside the sink at a stage."""
@@ -31,7 +32,8 @@ def run(*, seed: int = 0, horizon: int = 12, actions: int = 16, rho: float = 1 /
             FiniteMDP(mdp.transitions, outside, 1.0, start=mdp.start, terminal=mdp.terminal), tol=1e-10
         ).start_value
 
-    survivals, ceilings = np.array([survival(stage) for stage in stages.tolist()]), 2.0 ** (1 - stages)
+    survivals = np.array([survival(stage) for stage in stages.tolist()])
+    ceilings = 2.0 ** (1 - stages)
     early = [state for state in table.states if state[0] < horizon or state[1] == SINK]
     telling = sum(
         instance.branches(state, action) != rival.branches(state, action)

@@ -12,7 +12,8 @@ SOURCE = "Proposal, Section 8; Osband and others (2020)"
 
 
 def run(*, seed: int = 0, size: int = 14) -> Finding:
-    methods, episodes = ("ucbvi", "lsvi-ucb", "rlsvi", "epsilon-greedy"), 220
+    methods = ("ucbvi", "lsvi-ucb", "rlsvi", "epsilon-greedy")
+    episodes = 220
     runs = {
         name: explore(DeepSea(size, seed=seed), horizon=size, episodes=episodes, method=name, seed=seed)
         for name in methods

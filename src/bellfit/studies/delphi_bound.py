@@ -14,7 +14,8 @@ STATEMENT = (
 )
 SOURCE = "Proposal, Theorem 5.3"
 
-_EPSILON, _ACTIONS = 0.2, 3
+_EPSILON = 0.2
+_ACTIONS = 3
 
 
 def run(
@@ -23,7 +24,10 @@ def run(
     """The expert's value misses the features by up to `misfit`."""
     kinds = {f"exact, H = {horizon}": (horizon, 1, 0.0) for horizon in horizons} | {"noisy, H = 5": (5, 3, 0.1)}
     questions: dict[str, list[int]] = {name: [] for name in kinds}
-    exact_shares, noisy_shares, sample_shares, losses = [], [], [], []
+    exact_shares = []
+    noisy_shares = []
+    sample_shares = []
+    losses = []
     for name, (horizon, successors, noise) in kinds.items():
         for d in dimensions:
             world = Hashed(d, horizon, _ACTIONS, successors, noise, better_share=0.25, misfit=misfit, seed=seed)

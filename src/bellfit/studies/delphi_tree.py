@@ -17,7 +17,10 @@ SOURCE = "Proposal, Section 5"
 def run(
     *, seed: int = 0, dimension: int = 16, horizons: Sequence[int] = (5, 20, 80), knows_secret: bool = True
 ) -> Finding:
-    rng, vectors, questions, losses = np.random.default_rng(seed), near_orthogonal(dimension), [], []
+    rng = np.random.default_rng(seed)
+    vectors = near_orthogonal(dimension)
+    questions = []
+    losses = []
     for horizon in horizons:
         secret = int(rng.integers(vectors.count))
         tree, adviser = (

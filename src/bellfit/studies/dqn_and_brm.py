@@ -27,7 +27,8 @@ def _share_of_optimum(method: DQN, *, slippery: bool, episodes: int, seed: int) 
     import gymnasium
 
     env = gymnasium.make("FrozenLake-v1", is_slippery=slippery)
-    run, model = explore(env, episodes=episodes, method=method, seed=seed), from_gymnasium(env, gamma=_GAMMA)
+    run = explore(env, episodes=episodes, method=method, seed=seed)
+    model = from_gymnasium(env, gamma=_GAMMA)
     actions = np.array([run.act(state) for state in range(model.n_states - 1)] + [0])  # The last state is the end.
     return evaluate_policy(model, actions).start_value / solve(model).start_value
 

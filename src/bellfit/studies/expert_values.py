@@ -24,7 +24,8 @@ def _questions_needed(bits: int) -> float:
 
 def _follow_expert(cube: Hypercube) -> tuple[int, float]:
     """Return the questions asked until the expert repeats an action, and the return's shortfall from psi . theta."""
-    simulator, ended = cube.simulator(), False
+    simulator = cube.simulator()
+    ended = False
     answers: list[int] = []
     state = simulator.start()
     promised = float(cube.state_features(state) @ cube.theta)

@@ -17,13 +17,16 @@ SOURCE = "Slides, Fix using a strong assumption"
 
 def run(*, seed: int = 0, length: int = 8, ones: int = 501) -> Finding:
     """The data hold `ones` ones in the 1,000 rows of the last state."""
-    logged, inherent, errors = doubling_chain(length, mean=ones / 1000), [], []
+    logged = doubling_chain(length, mean=ones / 1000)
+    inherent = []
+    errors = []
     for doublings in range(1, length):
         chain = doubling_chain(length, doublings=doublings)
         assert chain.functions is not None
         inherent.append(finite_completeness(chain.mdp, chain.functions.listed().tables).error)
         errors.append(np.abs(logged.fqi(chain.functions, length) - chain.q).max())
-    alone, ceilings = Finite(chain.q[None]), abs(ones / 1000 - 0.5) + length * np.array(inherent)
+    alone = Finite(chain.q[None])
+    ceilings = abs(ones / 1000 - 0.5) + length * np.array(inherent)
     return Finding(
         [
             equal(

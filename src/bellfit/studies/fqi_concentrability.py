@@ -20,7 +20,10 @@ SOURCE = "Slides, Assumption on data"
 
 def run(*, seed: int = 0, runs: int = 200, rows: int = 10**8, starve_best: bool = True) -> Finding:
     """The data grow poor in the optimal actions, or without `starve_best` in the others."""
-    rng, layers, coefficients, errors = np.random.default_rng(seed), 3, [], []
+    rng = np.random.default_rng(seed)
+    layers = 3
+    coefficients = []
+    errors = []
     even = random_problem(3, rng, layers=layers)
     best = even.q.argmax(axis=1)
     visited = occupancy(even.mdp, best) * (even.mu > 0)

@@ -23,14 +23,21 @@ def run(
     *, seed: int = 0, runs: int = 80, sizes: Sequence[int] = (300, 3000, 30_000, 300_000), same_model: bool = True
 ) -> Finding:
     """Unless `same_model`, the rows come from another model than the one that scores the fit."""
-    rng, layers, gamma, delta = np.random.default_rng(seed), 3, 0.9, 0.05
+    rng = np.random.default_rng(seed)
+    layers = 3
+    gamma = 0.9
+    delta = 0.05
     family = [random_problem(3, rng, layers=layers, gamma=gamma) for _ in range(4)]
-    true, source = family[0], family[0 if same_model else 1]
-    closed, most = closure([problem.mdp for problem in family], None), (1 - gamma**layers) / (1 - gamma)
+    true = family[0]
+    source = family[0 if same_model else 1]
+    closed = closure([problem.mdp for problem in family], None)
+    most = (1 - gamma**layers) / (1 - gamma)
     reach = stepwise_concentrability(true.mdp, true.mu, steps=layers).value
     best = solve(true.mdp).start_value
 
-    errors, exceeded, worst = np.zeros((len(sizes), runs)), 0, -np.inf
+    errors = np.zeros((len(sizes), runs))
+    exceeded = 0
+    worst = -np.inf
     for row, size in enumerate(sizes):
         for column in range(runs):
             counts = source.counts(size, rng)

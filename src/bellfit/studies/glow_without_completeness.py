@@ -12,9 +12,12 @@ SOURCE = "Proposal, Section 8; Amortila, Foster, Jiang, Sekhari and Xie (2024)"
 
 
 def run(*, seed: int = 0, has_ratios: bool = True) -> Finding:
-    problem, episodes, seeds = incomplete_class(), 400, range(5 * seed, 5 * seed + 5)
+    problem = incomplete_class()
+    episodes = 400
+    seeds = range(5 * seed, 5 * seed + 5)
     weights = [table * has_ratios for table in problem.weights]
-    mdp, functions = problem.mdp, problem.functions
+    mdp = problem.mdp
+    functions = problem.functions
     stuck = np.array([problem.losses(golf(mdp, functions, episodes=episodes, seed=each)) for each in seeds])
     freed = np.array([problem.losses(glow(mdp, functions, weights, episodes=episodes, seed=each)) for each in seeds])
     return Finding(

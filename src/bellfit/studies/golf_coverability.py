@@ -13,7 +13,9 @@ from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
 STATEMENT = "With a complete class, GOLF's regret grows with coverability, and not with the number of states."
 SOURCE = "Proposal, Section 8; Xie, Foster, Bai, Jiang and Kakade (2023)"
 
-_EPISODES, _RUNS, _HORIZON = 160, 8, 3
+_EPISODES = 160
+_RUNS = 8
+_HORIZON = 3
 
 
 def _regret(problems: list[Problem], seed: int) -> float:

@@ -15,7 +15,9 @@ SOURCE = "Proposal, Section 8; Amortila, Foster, Jiang, Sekhari and Xie (2024)"
 
 
 def run(*, seed: int = 0, expert_share: float = 0.5) -> Finding:
-    episodes, online, hybrid = 200, [], []
+    episodes = 200
+    online = []
+    hybrid = []
     for each in range(3 * seed, 3 * seed + 3):
         lock = combination_lock(6, 4, seed=each)
         # A function worth 0 fits all unpaid episodes, so only optimism or a good log can get past it.
@@ -24,7 +26,8 @@ def run(*, seed: int = 0, expert_share: float = 0.5) -> Finding:
         log = lock.log(episodes, expert_share, seed=each)
         online.append(lock.losses(glow(lock.mdp, lock.functions, lock.weights, episodes=episodes, seed=each)))
         hybrid.append(lock.losses(glow(lock.mdp, lock.functions, lock.weights, episodes=episodes, log=log, seed=each)))
-    alone, helped = np.mean(online, axis=0).cumsum(), np.mean(hybrid, axis=0).cumsum()
+    alone = np.mean(online, axis=0).cumsum()
+    helped = np.mean(hybrid, axis=0).cumsum()
     return Finding(
         [
             at_most(

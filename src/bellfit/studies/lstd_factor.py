@@ -15,10 +15,13 @@ SOURCE = "Proposal, Theorem 6.2"
 
 
 def run(*, seed: int = 0, chains: int = 100, ridge: float = 0.0) -> Finding:
-    rng, rows = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    rows = []
     for _ in range(chains):
         problem = worst_rewards(rng, 0.9, on_policy=False)
-        factor, features, mu = lstd_factor(problem), np.asarray(problem.features), problem.mu[:, 0]
+        factor = lstd_factor(problem)
+        features = np.asarray(problem.features)
+        mu = problem.mu[:, 0]
         matrix = (features.T * mu) @ (features - 0.9 * (problem.mdp.transitions @ features))
         theta = np.linalg.solve(matrix + ridge * np.eye(len(matrix)), (features.T * mu) @ problem.mdp.rewards[:, 0])
         ratio = np.sqrt(mu @ (features @ theta - problem.q[:, 0]) ** 2) / factor.best_error

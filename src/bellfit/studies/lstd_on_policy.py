@@ -12,9 +12,11 @@ SOURCE = "Proposal, Section 6; Tsitsiklis and Van Roy (1997)"
 
 
 def run(*, seed: int = 0, chains: int = 50, on_policy: bool = True) -> Finding:
-    rng, gammas = np.random.default_rng(seed), np.array([0.3, 0.5, 0.7, 0.9, 0.97])
+    rng = np.random.default_rng(seed)
+    gammas = np.array([0.3, 0.5, 0.7, 0.9, 0.97])
     factors = [[lstd_factor(worst_rewards(rng, gamma, on_policy=on_policy)) for _ in range(chains)] for gamma in gammas]
-    worst, ceilings = np.array([max(each.ratio for each in row) for row in factors]), 1 / np.sqrt(1 - gammas**2)
+    worst = np.array([max(each.ratio for each in row) for row in factors])
+    ceilings = 1 / np.sqrt(1 - gammas**2)
     return Finding(
         [
             at_most(

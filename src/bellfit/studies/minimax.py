@@ -25,9 +25,11 @@ def run(*, seed: int = 0, members: int = 30, helped: bool = True) -> Finding:
     tables = problem.q + rng.normal(size=(members, 6, 2)) * np.linspace(0, 0.5, members)[:, None, None]
     helpers = Finite(backups(problem.mdp, tables) if helped else tables)
     errors = np.array([problem.bellman_error(table) for table in tables])
-    order, objective = np.argsort(errors), minimax_losses(problem.sample(), tables, helpers, 0.9)
+    order = np.argsort(errors)
+    objective = minimax_losses(problem.sample(), tables, helpers, 0.9)
 
-    plain, closed = doubling_chain(mean=0.501), doubling_chain(complete=helped)
+    plain = doubling_chain(mean=0.501)
+    closed = doubling_chain(complete=helped)
     assert plain.functions is not None
     losses = minimax(plain.log(10_000, seed=None), plain.functions, closed.functions, gamma=1).losses
     first_values = plain.functions.listed().tables[losses <= losses.min() + 1e-12, 0, 0]

@@ -15,8 +15,12 @@ SOURCE = "Proposal, Section 7; Lattimore, Szepesvari and Weisz (2020)"
 
 
 def run(*, seed: int = 0, true_error: float = 0.01) -> Finding:
-    epsilon, dimensions, pulls, rng = 0.01, np.array([4, 16, 64]), 10**8, np.random.default_rng(seed)
-    misses, regrets = [], []
+    epsilon = 0.01
+    dimensions = np.array([4, 16, 64])
+    pulls = 10**8
+    rng = np.random.default_rng(seed)
+    misses = []
+    regrets = []
     for dimension in dimensions.tolist():
         features, means = amplifying_arms(dimension, true_error)
         misses.append(design_fit(features, np.arange(dimension), np.ones(dimension), means[:-1])[-1] - means[-1])

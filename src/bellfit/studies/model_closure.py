@@ -21,11 +21,15 @@ SOURCE = "Slides, Attempt 1"
 
 
 def run(*, seed: int = 0, runs: int = 50, sizes: Sequence[int] = (4, 16, 48), in_family: bool = True) -> Finding:
-    rng, successes, rows = np.random.default_rng(seed), [], [round(1000 * math.log(size)) for size in sizes]
+    rng = np.random.default_rng(seed)
+    successes = []
+    rows = [round(1000 * math.log(size)) for size in sizes]
     problems = [random_problem(4, rng) for _ in range(2 * max(sizes))]
     for size, count in zip(sizes, rows, strict=True):
         models = [problem.mdp for problem in problems[:size]]
-        functions, helpers, found = optimal_values(models), closure(models), 0
+        functions = optimal_values(models)
+        helpers = closure(models)
+        found = 0
         for index in rng.integers(size, size=runs):
             true = problems[index if in_family else size + index]
             losses = minimax_losses(true.sample(true.counts(count, rng)), functions.tables, helpers, 0.9)

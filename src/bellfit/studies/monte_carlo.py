@@ -17,9 +17,12 @@ SOURCE = "Slides, Checklist for a plausible construction"
 
 def run(*, seed: int = 0, runs: int = 100, episodes: int = 2500, logged_mean: float = 0.5) -> Finding:
     """A `logged_mean` other than 0.5 stands for episodes that follow another policy than the one to be valued."""
-    rng, lengths, errors = np.random.default_rng(seed), np.array([2, 4, 6, 8, 10]), []
+    rng = np.random.default_rng(seed)
+    lengths = np.array([2, 4, 6, 8, 10])
+    errors = []
     for length in lengths.tolist():
-        chain, squares = doubling_chain(length, mean=logged_mean, step=0.01), np.zeros(2)
+        chain = doubling_chain(length, mean=logged_mean, step=0.01)
+        squares = np.zeros(2)
         assert chain.functions is not None
         for _ in range(runs):
             counts = chain.counts(episodes * length, rng, even=True)

@@ -12,16 +12,17 @@ SOURCE = "Slides, Bellman rank; Jiang, Krishnamurthy, Agarwal, Langford and Scha
 
 
 def run(*, seed: int = 0, low_rank: bool = True) -> Finding:
-    horizons, evaluations, samples = np.array([2, 4, 6]), 30, 70
+    horizons = np.array([2, 4, 6])
+    evaluations = 30
+    samples = 70
     rounds, losses = np.zeros((2, len(horizons), 3))
     for row, repeat in np.ndindex(rounds.shape):
-        horizon, each = int(horizons[row]), 3 * seed + repeat
+        horizon = int(horizons[row])
+        each = 3 * seed + repeat
         problem = combination_lock(horizon, 3, seed=each) if low_rank else needle_tree(horizon, seed=each)
         found = olive(problem.mdp, problem.functions, evaluations=evaluations, samples=samples, seed=each)
-        rounds[row, repeat], losses[row, repeat] = (
-            len(found.returns) // (evaluations + samples),
-            problem.loss(found.actions),
-        )
+        rounds[row, repeat] = len(found.returns) // (evaluations + samples)
+        losses[row, repeat] = problem.loss(found.actions)
     return Finding(
         [
             at_most("most rounds over H", measured=(rounds.T / horizons).max(), predicted=1),

@@ -24,7 +24,9 @@ _IMPLICATIONS = [
 
 def run(*, seed: int = 0, blur: float = 0.0) -> Finding:
     """`blur` is noise added to the features."""
-    rng, found, wrong = np.random.default_rng(seed), [], 0
+    rng = np.random.default_rng(seed)
+    found = []
+    wrong = 0
     for example in separating_examples().values():
         features = example.features + blur * rng.normal(size=example.features.shape)
         conditions = vars(realizability(example.mdp, features)) | {"complete": completeness(example.mdp, features)}

@@ -12,7 +12,8 @@ SOURCE = "Proposal, Section 7"
 
 
 def run(*, seed: int = 0, prior: float = 0.5) -> Finding:
-    horizons, pulls = np.array([100, 1000, 10_000]), 199
+    horizons = np.array([100, 1000, 10_000])
+    pulls = 199
     floors = np.array([least_average_regret(int(each), prior) for each in horizons])
     plain, rich = (compare_learners(twin, pulls=pulls, runs=100, seed=seed).learners for twin in twin_reservoirs(pulls))
     best = min(

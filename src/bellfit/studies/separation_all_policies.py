@@ -23,7 +23,8 @@ SOURCE = "Proposal, Section 3; Lattimore, Szepesvari and Weisz (2020)"
 
 def _least_squares(chain: LinearChain, each: int, rng: np.random.Generator) -> int:
     """Name the secret from `each` draws of every action of an orthonormal basis, which is an optimal design."""
-    simulator, basis = chain.simulator(rng), np.arange(chain.vectors.dimension)
+    simulator = chain.simulator(rng)
+    basis = np.arange(chain.vectors.dimension)
     simulator.place((chain.horizon,))
     means = np.array(
         [drawn.rewards @ drawn.counts / each for drawn in (simulator.sample(a, each) for a in basis.tolist())]
@@ -33,7 +34,8 @@ def _least_squares(chain: LinearChain, each: int, rng: np.random.Generator) -> i
 
 def run(*, seed: int = 0, runs: int = 40, horizon: int = 3, terms: int = 3, all_linear: bool = True) -> Finding:
     """Unless `all_linear`, the tree stands in for the easy problem."""
-    rng, make = np.random.default_rng(seed), LinearChain if all_linear else LowerBoundTree
+    rng = np.random.default_rng(seed)
+    make = LinearChain if all_linear else LowerBoundTree
     few = some_of(kerdock(), 10, rng)
     tables = [(each, each.tabulate()) for each in (make(few, 3, 0), LowerBoundTree(few, 3, 0))]
     easy, hard = (realizability(table.mdp, table.of_pairs(each.features)).all_policies for each, table in tables)
@@ -48,8 +50,10 @@ def run(*, seed: int = 0, runs: int = 40, horizon: int = 3, terms: int = 3, all_
     actions = table.of_states(lambda state: plan.act(state, state[0] - 1))
     loss = solve(table.mdp).start_value - evaluate_policy(table.mdp, actions).start_value
 
-    code, each = DualBCH(128, terms), 100
-    queries, secrets = each * code.dimension, rng.integers(code.count, size=runs).tolist()
+    code = DualBCH(128, terms)
+    each = 100
+    queries = each * code.dimension
+    secrets = rng.integers(code.count, size=runs).tolist()
     on_chain = np.mean([_least_squares(LinearChain(code, 30, secret), each, rng) == secret for secret in secrets])
     tree = partial(LowerBoundTree, code, 30)
     on_tree = regression_success(tree, queries, runs, rng)

@@ -18,7 +18,9 @@ SOURCE = "Proposal, Section 3"
 
 
 def run(*, seed: int = 0, runs: int = 50, dimension: int = 128, terms: int = 3, easy_horizon: int = 1) -> Finding:
-    rng, code, horizon = np.random.default_rng(seed), DualBCH(dimension, terms), 30
+    rng = np.random.default_rng(seed)
+    code = DualBCH(dimension, terms)
+    horizon = 30
     queries = 80 * dimension
     easy, hard = (partial(LowerBoundTree, code, each) for each in (easy_horizon, horizon))
     successes = [regression_success(make, queries, runs, rng) for make in (easy, hard)]

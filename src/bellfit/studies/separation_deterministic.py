@@ -18,7 +18,8 @@ SOURCE = "Proposal, Section 3; Wen and Van Roy (2013)"
 
 
 def run(*, seed: int = 0, runs: int = 100, horizon: int = 30, actions: int = 48, deterministic: bool = True) -> Finding:
-    rng, code = np.random.default_rng(seed), DualBCH(128)
+    rng = np.random.default_rng(seed)
+    code = DualBCH(128)
     easy, hard = (partial(LowerBoundTree, code, horizon, noisy=noisy) for noisy in (not deterministic, True))
     successes = [regression_success(make, code.dimension, runs, rng) for make in (easy, hard)]
     vectors = some_of(kerdock(), actions, rng)

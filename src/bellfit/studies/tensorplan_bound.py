@@ -24,7 +24,9 @@ _EPSILON = 0.1
 def run(*, seed: int = 0, dimensions: Sequence[int] = (3, 5, 7, 9), better_share: float = 0.0) -> Finding:
     """With a `better_share` of actions that beat the linear policy, v* is no longer linear."""
     guesses: dict[str, list[int]] = {}
-    ceilings, shares, losses = {}, [], []
+    ceilings = {}
+    shares = []
+    losses = []
     for actions in (2, 3):
         ceilings[f"(d + 1)^{actions}"] = np.add(dimensions, 1) ** actions
         for d in dimensions:

@@ -24,12 +24,16 @@ def run(
     *, seed: int = 0, runs: int = 60, dimensions: Sequence[int] = (8, 16, 32), secret_share: float = 1.0
 ) -> Finding:
     """The secret is uniform over the first `secret_share` of the actions."""
-    rng, gamma, stages = np.random.default_rng(seed), 2 / 3, 60
+    rng = np.random.default_rng(seed)
+    gamma = 2 / 3
+    stages = 60
     small = LowerBoundTree(simplex(4), None, 0, gamma=gamma)
     table = small.tabulate(stages)
-    solution, shallow = solve(table.mdp, tol=1e-10), table.of_states(lambda state: state[0] <= 5)
+    solution = solve(table.mdp, tol=1e-10)
+    shallow = table.of_states(lambda state: state[0] <= 5)
 
-    sizes, costs = [], []
+    sizes = []
+    costs = []
     for vectors in map(near_orthogonal, dimensions):
         meter = Meter()
         for secret in rng.integers(math.ceil(secret_share * vectors.count), size=runs).tolist():

@@ -32,7 +32,8 @@ def _success(leaves: int, each: int) -> float:
 
 
 def run(*, seed: int = 0, runs: int = 800, depth: int = 5, each: int = 12, noisy: bool = True) -> Finding:
-    rng, small = np.random.default_rng(seed), needle_tree(3, 5, edge=_EDGE)
+    rng = np.random.default_rng(seed)
+    small = needle_tree(3, 5, edge=_EDGE)
     assert small.functions is not None
     found = 0
     for secret in rng.integers(2**depth, size=runs).tolist():
@@ -41,7 +42,8 @@ def run(*, seed: int = 0, runs: int = 800, depth: int = 5, each: int = 12, noisy
         q = tree.fqi(tree.functions, depth, tree.counts(each * int(np.count_nonzero(tree.mu)), rng, even=True))
         found += np.allclose(q, tree.q)
 
-    depths, best = np.arange(2, 11, 2), _success(2**depth, each)
+    depths = np.arange(2, 11, 2)
+    best = _success(2**depth, each)
     needed = np.array(
         [leaves * next(n for n in range(1, 1000) if _success(leaves, n) >= 0.9) for leaves in (2**depths).tolist()]
     )

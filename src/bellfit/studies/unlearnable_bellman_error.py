@@ -17,7 +17,8 @@ def run(*, seed: int = 0, gamma: float = 0.5, masked: bool = True) -> Finding:
     pair = unlearnable_pair(gamma)
     minimisers = []
     for problem in pair:
-        features, root = np.asarray(problem.features), np.sqrt(problem.mu)
+        features = np.asarray(problem.features)
+        root = np.sqrt(problem.mu)
         residuals = features - gamma * (problem.mdp.transitions @ features)
         minimisers.append(np.linalg.lstsq(root * residuals, root * problem.mdp.rewards)[0][:, 0])
     errors = [problem.bellman_error(np.zeros(problem.mu.shape)) for problem in pair]

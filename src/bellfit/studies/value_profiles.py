@@ -17,14 +17,17 @@ SOURCE = "Slides, Attempt 2"
 
 def run(*, seed: int = 0, states: int = 12, groups: int = 3, misfit: float = 0.0) -> Finding:
     """`misfit` is noise added to the rewards, which takes q* out of the class."""
-    rng, gamma = np.random.default_rng(seed), 0.9
-    group, moves = np.arange(states) % groups, random_problem(states, rng, successors=4).mdp.stage()
+    rng = np.random.default_rng(seed)
+    gamma = 0.9
+    group = np.arange(states) % groups
+    moves = random_problem(states, rng, successors=4).mdp.stage()
     # The rewards are built backwards from a q* that is equal within each group, while the moves are not.
     tables = rng.uniform(size=(3, groups, 2))[:, group]
     rewards = tables[0] - gamma * moves.expect(tables[0].max(axis=1)) + misfit * rng.normal(size=(states, 2))
     weights = rng.integers(1, 4, (states, 2))
     problem = OfflineProblem(FiniteMDP(moves.transitions, rewards, gamma), weights / weights.sum())
-    functions, everywhere = Finite(tables), {"state": range(states)}
+    functions = Finite(tables)
+    everywhere = {"state": range(states)}
 
     log = problem.log(4 * int(weights.sum()), seed=None)  # Every row occurs exactly in proportion.
     masked = mask_states(log, functions)

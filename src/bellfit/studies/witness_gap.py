@@ -16,7 +16,9 @@ SOURCE = "Slides, witness rank; Sun, Jiang, Krishnamurthy, Agarwal and Langford 
 
 
 def run(*, seed: int = 0, revealing: bool = True) -> Finding:
-    lengths, by_values, by_models = np.array([2, 3, 4]), [], []
+    lengths = np.array([2, 3, 4])
+    by_values = []
+    by_models = []
     for length in lengths.tolist():
         family = revealing_word(length) if revealing else needle_tree(length)
         worlds = [replace(family, mdp=model) for model in family.models]

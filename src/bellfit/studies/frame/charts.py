@@ -52,7 +52,8 @@ def bars(labels: Sequence[str], heights: Mapping[str, ArrayLike], *, ylabel: str
 
     def draw(axes: "Axes") -> None:
         axes.set(ylabel=ylabel)
-        places, width = np.arange(len(labels)), 0.8 / len(heights)
+        places = np.arange(len(labels))
+        width = 0.8 / len(heights)
         for index, (name, values) in enumerate(heights.items()):
             drawn = axes.bar(places - 0.4 + (index + 0.5) * width, np.asarray(values), width, label=name)
             axes.bar_label(drawn, fmt="%.3g", fontsize="small")

@@ -62,10 +62,12 @@ def measured_leak(family: Sequence[LowerBoundTree], stages: int, rng: np.random.
 
     Each chance is exact: it sums over all the members of the family, one for each secret.
     """
-    layout, state, chances = family[0], family[0].starts()[0], []
+    layout = family[0]
+    state = family[0].starts()[0]
+    probabilities = []
     for action in rng.choice(layout.actions, stages, replace=False).tolist():
         blank = (0.0, None if state[0] == layout.horizon else layout.child(state, action))
         branches = (branch for member in family for branch in member.branches(state, action))
-        chances.append(sum(branch.probability for branch in branches if branch[1:] != blank) / len(family))
+        probabilities.append(sum(branch.probability for branch in branches if branch[1:] != blank) / len(family))
         state = layout.child(state, action)
-    return max(chances)
+    return max(probabilities)

@@ -10,7 +10,8 @@ from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal
 
-EPSILON, HORIZON = 0.1, 8
+EPSILON = 0.1
+HORIZON = 8
 
 
 def under_misfit(
@@ -18,11 +19,13 @@ def under_misfit(
 ) -> Finding:
     """Plan in worlds whose value misses the features by `small`, and by ten times more at each step."""
     misfits = small * 10.0 ** np.arange(steps)
-    losses, matched = np.zeros((len(misfits), runs)), np.zeros((len(misfits), runs), bool)
+    losses = np.zeros((len(misfits), runs))
+    matched = np.zeros((len(misfits), runs), bool)
     for row, number in np.ndindex(losses.shape):
         own = replace(world, gaps=(0.0, 0.3), misfit=float(misfits[row]), seed=world.seed * runs + number)
         plan = planner(own)
-        losses[row, number], matched[row, number] = own.loss(plan, episodes=50, seed=own.seed), plan.status == "matched"
+        losses[row, number] = own.loss(plan, episodes=50, seed=own.seed)
+        matched[row, number] = plan.status == "matched"
     return Finding(
         [
             at_most(f"largest loss at a misfit of {small:.2g}", measured=losses[0].max(), predicted=EPSILON),
