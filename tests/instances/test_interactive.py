@@ -26,7 +26,7 @@ def linear_solution(instance, stages=None):
     return table, solution, features, np.abs(features @ instance.theta - solution.q).max(axis=1)
 
 
-@pytest.mark.parametrize("vectors", [simplex(4), simplex(7), kerdock(), DualBCH(32)])
+@pytest.mark.parametrize("vectors", [simplex(4), simplex(7), kerdock(), *map(near_orthogonal, (21, 32, 45))])
 def test_vectors_are_unit_and_as_orthogonal_as_they_say(vectors):
     rows = vectors[np.arange(vectors.count)]
     assert np.abs(rows @ rows.T - np.eye(vectors.count)).max() == pytest.approx(vectors.coherence)
@@ -35,7 +35,7 @@ def test_vectors_are_unit_and_as_orthogonal_as_they_say(vectors):
     assert vectors.nearest(target) == np.argmax(rows @ target)
 
 
-@pytest.mark.parametrize(("dimension", "terms"), [(64, 2), (128, 2), (256, 2), (128, 3), (256, 3)])
+@pytest.mark.parametrize(("dimension", "terms"), [(64, 2), (128, 2), (256, 2), (512, 2), (1024, 2), (128, 3), (256, 3)])
 def test_large_codes_have_their_coherence(dimension, terms):
     # The code is linear, so products with vector 0 are all the products there are.
     code = DualBCH(dimension, terms)
@@ -43,6 +43,14 @@ def test_large_codes_have_their_coherence(dimension, terms):
     firsts = np.arange(dimension, code.count, dimension)
     largest = max(np.abs(code[part] @ basis.T).max() for part in np.array_split(firsts, 32))
     assert largest / np.sqrt(dimension) == pytest.approx(code.coherence)
+
+
+@pytest.mark.parametrize(("dimension", "terms"), [(100, 2), (512, 3), (512, 4), (777, 4), (4096, 4)])
+def test_any_dimension_has_many_vectors_within_their_coherence(dimension, terms):
+    vectors = near_orthogonal(dimension, terms)
+    rows = vectors[np.random.default_rng(0).choice(vectors.count, 500, replace=False)]
+    assert vectors.count > (dimension / 2) ** terms and rows.shape == (500, dimension)
+    assert vectors.coherence / 3 < np.abs(rows @ rows.T - np.eye(500)).max() <= vectors.coherence + 1e-12 < 0.2501
 
 
 @pytest.mark.parametrize(("block_all", "states"), [(True, 26), (False, 11)])
@@ -166,6 +174,8 @@ def test_simulated_returns_match_the_table(instance):
         (lambda: Hypercube([1] * 7 + [-1], 1), "a quarter"),
         (lambda: random_corner(1, np.random.default_rng(0)), "bits"),
         (lambda: near_orthogonal(16, 3), "pairs"),
+        (lambda: DualBCH(48), "power of two"),
+        (lambda: DualBCH(512, 4).nearest(np.ones(512)), "too many to search"),
     ],
 )
 def test_bad_settings_are_refused(make, message):

@@ -97,14 +97,23 @@ class ValueClass:
 
         Costs are given for each link and are not negative. With the maximum, a cost of 0 means that every test passed.
         """
-        onward = np.zeros(1)
-        through = []
-        for step in reversed(range(self.horizon)):
-            through.append(combine(costs[step], onward[self.links[step][1]]))
-            onward = through[-1].reshape(len(self.layers[step]), -1).min(axis=1)
+        onward, through = self._backward_pass(costs, combine)
         chain = [int(np.where(onward == onward.min(), promise, -np.inf).argmax())]
         for step, totals in enumerate(reversed(through[1:])):
             width = len(totals) // len(self.layers[step])  # Every member has as many links, and they lie together.
             first = chain[-1] * width
             chain.append(int(self.links[step][1, first + totals[first : first + width].argmin()]))
         return np.array(chain), float(onward.min())
+
+    def least_costs(self, costs: Sequence[Floats]) -> Floats:
+        """Return, for each member of the first layer, the least over its chains of their largest cost."""
+        return self._backward_pass(costs, np.maximum)[0]
+
+    def _backward_pass(self, costs: Sequence[Floats], combine: np.ufunc) -> tuple[Floats, list[Floats]]:
+        """Return the least cost from each first member on, and from each link on, the last step's first."""
+        onward = np.zeros(1)
+        through = []
+        for step in reversed(range(self.horizon)):
+            through.append(combine(costs[step], onward[self.links[step][1]]))
+            onward = through[-1].reshape(len(self.layers[step]), -1).min(axis=1)
+        return onward, through
