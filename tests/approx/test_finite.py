@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 import bellfit
 from bellfit.approx.finite import Finite
+from bellfit.approx.sample import Sample
 from bellfit.base.errors import InputError, LimitError
 from bellfit.instances.finite_classes import doubling_chain
 from bellfit.instances.random_problems import random_problem
@@ -25,7 +26,7 @@ def test_fqi_gives_the_figures_of_the_slides(complete, values):
 @given(st.integers(0, 1000))
 def test_a_product_fits_as_its_written_out_list_does(seed):
     rng = np.random.default_rng(seed)
-    sample = random_problem(4, rng).sample()
+    sample = Sample.of(random_problem(4, rng).log(240, seed=None))
     product, targets = Finite(rng.normal(size=(3, 4, 2)), parts=[5, 7, 5, 9]), rng.normal(size=8)
     listed = product.listed()
     best = listed.tables[((listed.tables.reshape(-1, 8) - targets) ** 2).sum(axis=1).argmin()]

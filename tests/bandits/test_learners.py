@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from bellfit.bandits.learners import LEARNERS, BanditLearner
-from bellfit.bandits.linear import phased_elimination
+from bellfit.bandits.linear import lin_ucb, phased_elimination
 from bellfit.bandits.regret import compare_learners, simulate_runs
-from bellfit.bandits.relu import ReluBandit
+from bellfit.bandits.relu import ReluBandit, search_then_solve
 from bellfit.bandits.reservoirs import Arms, BetaReservoir, Reservoir
 from bellfit.base.errors import InputError
 
@@ -88,6 +88,27 @@ def test_relu_hit_probability(dimension, probability):
     assert bandit.hit_probability == pytest.approx(probability, rel=1e-5)
     assert bandit.pull([bandit.theta, -bandit.theta]) == pytest.approx([0.5, 0])
     assert bandit.adversary_bound(3) == pytest.approx(0.5 * 6 * probability, rel=1e-5)
+
+
+@pytest.mark.parametrize("dimension", [2, 12])
+def test_the_relu_learner_recovers_theta_and_counts_its_pulls(dimension):
+    bandit = ReluBandit(dimension, seed=3)
+    run = search_then_solve(bandit, pulls=10_000)
+    assert run.action == pytest.approx(bandit.theta)
+    assert 0.5 * (run.pulls - dimension - 1) <= run.regret <= 0.5 * run.pulls
+    assert search_then_solve(bandit, pulls=run.pulls).action is not None
+    assert search_then_solve(bandit, pulls=run.pulls - 1).action is None
+
+
+def test_lin_ucb_learns_a_linear_bandit_and_needs_its_allowance_on_a_misspecified_one():
+    points = np.random.default_rng(0).standard_normal((50, 4))
+    means = points @ [0.3, -0.2, 0.1, 0]
+    run = lin_ucb(points, means, pulls=2000, noise=0.1)
+    assert run.counts.argmax() == means.argmax() and run.regret < 0.02 * 2000 * (means.max() - means.mean())
+    # The fit to the first arm makes the second, which is better, look worse.
+    arms = ([[1.0, 0], [0.9, 0.05]], [0.4, 0.6])
+    regrets = [lin_ucb(*arms, pulls=200, noise=0, misfit=misfit, bound=0.5).regret for misfit in (0, 0.15)]
+    assert regrets[1] < regrets[0] / 2
 
 
 def test_phased_elimination_keeps_the_best_arm_of_a_linear_bandit():

@@ -9,9 +9,10 @@ from bellfit import solve
 from bellfit.base.errors import InputError, LimitError
 from bellfit.instances.gap import ConstantGap
 from bellfit.instances.hypercube import Hypercube, random_corner
+from bellfit.instances.hypercube_planners import regress_corner
 from bellfit.instances.paths import LinearChain, SecretPath
 from bellfit.instances.tree import LowerBoundTree
-from bellfit.instances.tree_planners import regress, scan
+from bellfit.instances.tree_planners import regress, scan, scan_pairs
 from bellfit.instances.vectors import DualBCH, Listed, kerdock, near_orthogonal, simplex
 from bellfit.mdp.evaluation import evaluate_policy
 from bellfit.simulators.meter import Counted
@@ -181,6 +182,28 @@ def test_simulated_returns_match_the_table(instance):
 def test_bad_settings_are_refused(make, message):
     with pytest.raises(InputError, match=message):
         make()
+
+
+def test_the_end_of_a_round_is_the_state_that_playing_reaches():
+    cube = Hypercube([-1] * 4 + [1] * 4, 3)
+    flips = np.array([[0, 0, 0, 0, 1, 1, 0, 1], [0, 1, 0, 0, 1, 0, 0, 0]], bool)
+    actions = [4, 5, 7, *[7] * 5, 1, 4, *[4] * 5]
+    simulator = cube.simulator()
+    simulator.start()
+    assert [simulator.step(action).observation for action in actions][-1] == cube.end_of_round(flips)
+
+
+def test_a_large_cube_can_be_played_but_lists_no_features():
+    cube = Hypercube(random_corner(100, np.random.default_rng(0)), 2)
+    assert tuple(regress_corner(cube.simulator(), Hypercube([1, -1] * 50, 2), 10**12)) == cube.secret
+    with pytest.raises(LimitError, match="too many to list"):
+        cube.state_features(cube.starts()[0])
+
+
+@pytest.mark.parametrize("dimension", [4, 5])
+def test_the_search_by_pairs_names_every_secret(dimension):
+    family = [LowerBoundTree(simplex(dimension), None, secret, gamma=0.9) for secret in range(dimension + 1)]
+    assert [scan_pairs(tree.simulator(), family[0], 9) for tree in family] == list(range(dimension + 1))
 
 
 def test_a_huge_table_is_refused_before_it_is_built():

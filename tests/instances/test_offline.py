@@ -2,18 +2,18 @@ import math
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import bellfit
-from bellfit.approx.sample import Sample
 from bellfit.base.errors import InputError
 from bellfit.instances.finite_classes import doubling_chain, hidden_share, needle_tree
 from bellfit.instances.linear_evaluation import (
     aliased_pair,
     lstd_factor,
     singular_lstd,
+    sup_norm_pair,
     two_states,
     unlearnable_pair,
     unseen_successor,
@@ -89,15 +89,20 @@ def test_hidden_share_is_realizable_whichever_states_are_hidden(family, hidden, 
     assert problem.q[0] == pytest.approx(start)
 
 
-def test_drawn_rows_follow_the_law_and_match_the_shortcut():
+def test_drawn_rows_follow_the_law():
     problem = random_problem(3, np.random.default_rng(0), layers=2)
-    from_rows, direct = Sample.of(problem.log(50_000, seed=1)), problem.sample(problem.counts(50_000, 1))
-    assert sorted(from_rows.count) == sorted(direct.count)
-    assert direct.reward == pytest.approx(problem.mdp.rewards[direct.state, direct.action], abs=0.03)
-    fit = bellfit.fqi(problem.log(50_000, seed=1), bellfit.Table(), gamma=0.9)
-    assert fit.q({"state": range(6)}) == pytest.approx(problem.fqi(bellfit.Table(), 2, problem.counts(50_000, 1))[:6])
-    assert problem.fqi(bellfit.Table(), 2)[:6] == pytest.approx(problem.q[:6])
-    assert set(problem.sample(problem.counts(120, 0, even=True)).count) == {10}
+    pairs = problem.frame(50_000, seed=1).group_by("state", "action").agg(pl.len(), pl.mean("reward"))
+    assert pairs["len"].to_numpy() == pytest.approx(50_000 / 12, rel=0.06)
+    assert pairs["reward"].to_numpy() == pytest.approx(problem.mdp.rewards[pairs["state"], pairs["action"]], abs=0.03)
+    assert set(problem.frame(120, even=True).group_by("state", "action").len()["len"]) == {10}
+
+
+@pytest.mark.parametrize(("y", "gamma"), [(0.1, 0.9), (0.001, 0.9), (0.2, 0.5)])
+def test_the_sup_norm_pair_has_its_closed_form(y, gamma):
+    _, paying = sup_norm_pair(y, gamma)
+    factor = lstd_factor(paying).sup
+    assert factor.loose_bound == pytest.approx(1 + (1 + gamma) / y)
+    assert factor.ratio == pytest.approx(1 + (1 + gamma) * paying.features[0, 0] / y)
 
 
 @pytest.mark.parametrize(

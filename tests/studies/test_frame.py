@@ -10,6 +10,7 @@ STUDY = """
 from bellfit.studies.frame.charts import bars, lines
 from bellfit.studies.frame.finding import Finding, equal
 STATEMENT, SOURCE = "Two and two make <four>.", "Arithmetic"
+KIND = "exact"
 {extra}
 def run(*, seed=0):
     return Finding([equal("sum", measured={total} + seed, predicted=4)], "Adds them.", {figure})
@@ -49,7 +50,7 @@ def test_json_has_the_promised_fields(toy_studies, cli):
     (claim,) = cli("reproduce", "toy-right", "TOY_RIGHT", "--json").json["claims"]
     assert list(claim)[:5] == ["id", "statement", "predicted", "measured", "holds"]
     assert (claim["id"], claim["predicted"], claim["measured"]) == ("toy-right", {"sum": 4}, {"sum": 4})
-    assert claim["holds"] is True
+    assert claim["holds"] is True and claim["kind"] == "exact"
 
 
 def test_a_failing_claim_exits_with_one_and_still_writes_the_page(toy_studies, cli, tmp_path):
@@ -58,7 +59,7 @@ def test_a_failing_claim_exits_with_one_and_still_writes_the_page(toy_studies, c
     assert "toy-wrong: FAILS" in printed.out and "1 of 2" in printed.out
     assert "toy-extra was not run" in printed.err
     page = (tmp_path / "out" / "report.html").read_text()
-    assert "&lt;four&gt;" in page and page.count("<img") == 2
+    assert "&lt;four&gt;" in page and "An exact calculation" in page and page.count("<img") == 2
     assert json.loads((tmp_path / "out" / "claims.json").read_text())["skipped"] == ["toy-extra"]
 
 

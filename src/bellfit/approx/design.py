@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_positive
@@ -32,11 +33,7 @@ def g_optimal_design(points: Any, slack: float = 1.0) -> Design:
     rank = int(np.sum(scales > 1e-10 * scales[0]))
     points = left[:, :rank]  # The design is the same in any coordinates of the span.
     weights = np.zeros(len(points))
-    rest = points.copy()
-    for _ in range(rank):
-        longest = int(np.vecdot(rest, rest).argmax())
-        weights[longest] = 1 / rank
-        rest -= np.outer(rest @ rest[longest], rest[longest] / (rest[longest] @ rest[longest]))
+    weights[linalg.qr(points.T, mode="r", pivoting=True)[1][:rank]] = 1 / rank
     inverse = np.linalg.inv(points.T @ (points * weights[:, None]))
     leverages = np.vecdot(points @ inverse, points)
     while (largest := leverages.max()) > (1 + max(slack, 1e-6)) * rank:

@@ -33,7 +33,8 @@ def command(
         if out is not None:
             raise InputError("--list runs nothing, so there is no page for --out. Leave out one of them.")
         if json:
-            print_json({"claims": [{"id": s.id, "statement": s.statement, "source": s.source} for s in chosen]})
+            fields = ("id", "statement", "source", "kind")
+            print_json({"claims": [{name: getattr(study, name) for name in fields} for study in chosen]})
         else:
             width = max(len(study.id) for study in chosen)
             for study in chosen:
@@ -66,11 +67,14 @@ def _show(claims: list["Claim"], *, in_full: bool) -> None:
     """Give the figures of the claims that were asked for by name or that fail, and one line for each other."""
     verdicts = {True: "holds", False: "FAILS"}
     if not in_full:
-        print_table(("claim", "verdict", "source"), ((c.id, verdicts[c.holds], c.source) for c in claims))
+        print_table(
+            ("claim", "verdict", "kind", "source"), ((c.id, verdicts[c.holds], c.kind, c.source) for c in claims)
+        )
         say()
     for claim in claims:
         if in_full or not claim.holds:
-            say(f"{claim.id}: {verdicts[claim.holds]}\n{claim.statement} ({claim.source})\n\n{claim.shows}\n")
+            say(f"{claim.id}: {verdicts[claim.holds]}\n{claim.statement} ({claim.source})\n")
+            say(f"{claim.evidence}. {claim.shows}\n")
             rows = (
                 (
                     check.quantity,

@@ -11,16 +11,20 @@ Y = the wrong bits fixed, the expert's value is prize * g(X) g(Y): a polynomial 
 
 import itertools
 import math
+import operator
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_count
-from bellfit.base.errors import InputError
+from bellfit.base.errors import InputError, LimitError
 from bellfit.instances.interactive import Branch, Instance, State, final_reward
+
+MAX_BITS = 1024
+MAX_FEATURE_BITS = 64  # Above it the cube can be played, but its features are too many to list.
 
 
 @cache
@@ -29,6 +33,8 @@ def _monomials(bits: int, degree: int) -> tuple[Ints, Ints]:
 
     The second array has a row for each monomial below the top degree, and columns for 1 and then each variable.
     """
+    if bits > MAX_FEATURE_BITS:
+        raise LimitError(f"The features of {bits} bits are too many to list. Use at most {MAX_FEATURE_BITS}.")
     sets = [each for size in range(degree + 1) for each in itertools.combinations(range(bits), size)]
     numbers = {sum(1 << bit for bit in each): number for number, each in enumerate(sets)}
     factors = [0, *(1 << bit for bit in range(bits))]
@@ -52,7 +58,7 @@ def winning_count(bits: int) -> int:
 
 def random_corner(bits: int, rng: np.random.Generator) -> Ints:
     """Draw a secret uniformly."""
-    check_count("bits", bits, minimum=2, maximum=64)
+    check_count("bits", bits, minimum=2, maximum=MAX_BITS)
     while True:
         corner = rng.choice([-1, 1], bits)
         if int(np.sum(corner < 0)) in secret_distances(bits):
@@ -70,7 +76,7 @@ class Hypercube(Instance):
 
     def __init__(self, secret: Sequence[int] | Ints, rounds: int, *, quadratic: bool = True) -> None:
         bits = len(secret)
-        check_count("the length of the secret", bits, minimum=2, maximum=64)
+        check_count("the length of the secret", bits, minimum=2, maximum=MAX_BITS)
         check_count("rounds", rounds, maximum=1000)
         if set(secret) != {-1, 1} or list(secret).count(-1) not in secret_distances(bits):
             raise InputError("The secret must hold only -1 and 1, and at least a quarter of each.")
@@ -79,12 +85,25 @@ class Hypercube(Instance):
         self.quadratic = quadratic
         self.actions = bits
         self.horizon = rounds * bits
-        members, self._products = _monomials(bits, 4 if quadratic else 2)
-        self.degrees: Ints = np.sum(members < bits, axis=1)  # of each feature's monomial
-        self._scales = math.sqrt(bits) ** self.degrees  # They keep |psi| <= 1 and |theta| < sqrt(e).
-        self.theta: Floats = np.append(self.secret, 1)[members].prod(axis=1) / self._scales
+        self._degree = 4 if quadratic else 2
+        self.dimension = sum(math.comb(bits, degree) for degree in range(self._degree + 1))
 
-    def _g(self, flips: int) -> float:
+    @cached_property
+    def degrees(self) -> Ints:
+        """The degree of each feature's monomial."""
+        return np.sum(_monomials(self.actions, self._degree)[0] < self.actions, axis=1)
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """They keep |psi| <= 1 and |theta| < sqrt(e)."""
+        return math.sqrt(self.actions) ** self.degrees
+
+    @cached_property
+    def theta(self) -> Floats:
+        members = _monomials(self.actions, self._degree)[0]
+        return np.append(self.secret, 1)[members].prod(axis=1) / self._scales
+
+    def g(self, flips: int) -> float:
         return 1 - flips / self.actions + self.quadratic * flips * (flips - 1) / (2 * self.actions**2)
 
     def _parts(self, state: State) -> tuple[int, float, bool, State, State]:
@@ -108,7 +127,29 @@ class Hypercube(Instance):
             frozen = True
         if stage % self.actions:
             return (stage + 1, prize, int(frozen), *position, *flipped)
-        return (stage + 1, prize * self._g(sum(flipped)), 0, *position, *[0] * self.actions)
+        return (stage + 1, prize * self.g(sum(flipped)), 0, *position, *[0] * self.actions)
+
+    def end_of_round(self, flips: Bools) -> State:
+        """Return the frozen state before a round's last step. `flips` is (rounds so far, bits): what each flipped."""
+        prize = math.prod(map(self.g, flips[:-1].sum(axis=1).tolist()))
+        position = 1 - 2 * (flips.sum(axis=0) % 2)
+        return (len(flips) * self.actions, prize, 1, *position.tolist(), *flips[-1].astype(int).tolist())
+
+    def is_near(self, corner: Sequence[int] | Ints) -> bool:
+        """Tell whether a round that ends at this corner wins."""
+        return self._distance(corner) < self.actions / 4
+
+    def _distance(self, corner: Sequence[int] | Ints) -> int:
+        return sum(map(operator.ne, corner, self.secret))
+
+    def success_bound(self, queries: float) -> float:
+        """Bound the probability that a planner names a corner near a uniform secret, from reachable states alone.
+
+        Until a query ends a round near the secret, or a final draw pays, all secrets give the same answers.
+        """
+        near = winning_count(self.actions) / secret_count(self.actions)
+        final_draw = self.g(math.ceil(self.actions / 4)) ** (self.rounds + 1)
+        return min(1.0, near + queries * (near + final_draw))
 
     def branches(self, state: State, action: int) -> list[Branch]:
         following = self._moved(state, action)
@@ -116,10 +157,9 @@ class Hypercube(Instance):
             return final_reward(0.0)
         if state[0] % self.actions == 0:
             _, prize, _, position, _ = self._parts(following)
-            distance = sum(bit != wanted for bit, wanted in zip(position, self.secret, strict=True))
-            is_near = distance < self.actions / 4
+            is_near = self.is_near(position)
             if is_near or state[0] == self.horizon:
-                return final_reward(prize * self._g(distance), bernoulli=not is_near)
+                return final_reward(prize * self.g(self._distance(position)), bernoulli=not is_near)
         return [Branch(1.0, 0.0, following)]
 
     def expert(self, state: State, step: int = 0) -> int:
@@ -144,8 +184,9 @@ class Hypercube(Instance):
         return polynomial * self._scales
 
     def _times(self, polynomial: Floats, linear: Floats) -> Floats:
-        terms = np.outer(polynomial[: len(self._products)], linear)
-        return np.asarray(np.bincount(self._products.ravel(), terms.ravel(), len(polynomial)), float)
+        products = _monomials(self.actions, self._degree)[1]
+        terms = np.outer(polynomial[: len(products)], linear)
+        return np.asarray(np.bincount(products.ravel(), terms.ravel(), len(polynomial)), float)
 
     def features(self, state: State, action: int) -> Floats:
         """Return phi(s, a), with the expert's action value = phi . theta."""

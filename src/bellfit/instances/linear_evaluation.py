@@ -66,6 +66,19 @@ def two_states(reward: float, gamma: float = 0.9, *, coverage: float = 0.0) -> O
     return _two_states(reward, gamma, coverage, [gamma, 1])
 
 
+def sup_norm_pair(y: float, gamma: float = 0.9, *, coverage: float = 0.0) -> tuple[OfflineProblem, OfflineProblem]:
+    """The hard instance for the sup norm, reconstructed: `unseen_successor` with the features (p, 1), where LSTD's
+    matrix is y = p (p - gamma).
+
+    The first problem pays 0 and is realizable, so a finite factor forces the answer 0. On the second, which pays 1,
+    that answer has the factor 1 + (1 + gamma) p / y. LSTD's upper bound is the same with 1 for p, and p > gamma.
+    """
+    check_number("gamma", gamma, minimum=1e-3, maximum=1 - 1e-6)
+    check_number("y", y, minimum=1e-9, maximum=1 - gamma + 1e-12)
+    features = [(gamma + math.sqrt(gamma**2 + 4 * y)) / 2, 1]
+    return _two_states(0, gamma, coverage, features), _two_states(1, gamma, coverage, features)
+
+
 def _two_states(reward: float, gamma: float, coverage: float, features: list[float]) -> OfflineProblem:
     check_number("reward", reward)
     check_number("coverage", coverage, minimum=0, maximum=1)

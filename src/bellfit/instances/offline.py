@@ -6,18 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from scipy import sparse
 
 from bellfit.approx.finite import Finite
-from bellfit.approx.protocol import FunctionClass
-from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
-from bellfit.batch.loop import bellman_loop, maximising
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
-from bellfit.logs.schema import Schema, StateColumn
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 
@@ -99,48 +94,17 @@ class OfflineProblem:
             counts[own] = rng.multinomial(round(rows * share), probability[own] / share)
         return counts
 
-    def frame(self, rows: int, seed: Seed | None = 0) -> pl.DataFrame:
+    def frame(self, rows: int, seed: Seed | None = 0, *, even: bool = False) -> pl.DataFrame:
         """Draw a table of loose transitions. With no seed, each row occurs its expected number of times."""
         check_count("rows", rows, maximum=MAX_ROWS)
-        drawn = np.repeat(np.arange(len(self.law.state)), self.counts(rows, seed))
+        drawn = np.repeat(np.arange(len(self.law.state)), self.counts(rows, seed, even=even))
         if seed is not None:
             drawn = np.random.default_rng(seed).permutation(drawn)
         table = pl.DataFrame({name: getattr(self.law, name)[drawn] for name in Rows._fields[:-1]})
         return table.with_columns(terminated=self.mdp.terminal[self.law.next_state[drawn]])
 
-    def log(self, rows: int, seed: Seed | None = 0) -> Log:
-        return read_log(self.frame(rows, seed), categorical=["state"])
-
-    def sample(self, counts: Ints | None = None) -> Sample:
-        """Return the sums that a fit needs, without making the rows. With no counts, the data are infinite."""
-        weights = self.law.probability if counts is None else counts.astype(float)
-        state, action, reward, following, _ = self.law.take(weights > 0)
-        weights = weights[weights > 0]
-        states, actions = self.mu.shape
-        pairs, cell = np.unique(state * actions + action, return_inverse=True)
-        count = np.asarray(np.bincount(cell, weights), float)
-        shares = weights / count[cell] * ~self.mdp.terminal[following]
-        return Sample(
-            schema=Schema((StateColumn("state", tuple(range(states))),), tuple(range(actions))),
-            states=np.arange(states, dtype=float)[:, None],
-            allowed=None,
-            starts=self.mdp.start,
-            of_point=np.arange(states),
-            of_row=cell,
-            state=pairs // actions,
-            action=pairs % actions,
-            count=count,
-            reward=np.bincount(cell, weights * reward) / count,
-            successors=sparse.csr_array((shares, (cell, following)), shape=(len(pairs), states)),
-        )
-
-    def fqi(self, function_class: FunctionClass, iterations: int, counts: Ints | None = None) -> Floats:
-        """Run `fqi`'s loop on `sample(counts)`, with the maximum over every action. Return q (states, actions)."""
-        sample = self.sample(counts)
-        fitter = function_class.bind(sample, np.random.default_rng(0))
-        rule = maximising(np.ones(self.mu.shape, bool))
-        # With endless steps the loop never calls a fit diverged: here divergence is a thing to measure.
-        return bellman_loop(sample, fitter, rule, gamma=self.mdp.gamma, steps=1e100, iterations=iterations).q
+    def log(self, rows: int, seed: Seed | None = 0, *, even: bool = False) -> Log:
+        return read_log(self.frame(rows, seed, even=even), categorical=["state"])
 
     def bellman_error(self, q: Floats) -> float:
         """Return the squared norm of q - Tq under `mu`."""

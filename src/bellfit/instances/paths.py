@@ -10,8 +10,8 @@ from bellfit.instances.interactive import Branch, Instance, State, final_reward
 from bellfit.instances.vectors import Vectors
 
 
-class SecretPath(Instance):
-    """A binary tree that pays 1 at one leaf. Only the expert's policy is linear, and an answer gives away one bit.
+class BinaryTree(Instance):
+    """A binary tree that pays 1 at one leaf.
 
     A state is (stage, the actions so far as a binary number). Bit h of `secret` is the right action at step h.
     """
@@ -24,11 +24,10 @@ class SecretPath(Instance):
         check_count("secret", secret, minimum=0, maximum=2**horizon - 1)
         self.horizon = horizon
         self.secret = secret
-        self.theta: Floats = (2.0 * (secret >> np.arange(horizon) & 1) - 1) / np.sqrt(horizon)
 
-    def features(self, state: State, action: int) -> Floats:
-        """Return phi(s, a). The expert takes the action with the larger phi . theta."""
-        return (2.0 * action - 1) * (np.arange(1, self.horizon + 1) == state[0])
+    def path(self, state: State, action: int) -> int:
+        """Return the actions so far and this one, as a binary number."""
+        return int(state[1]) + (action << int(state[0] - 1))
 
     def expert(self, state: State, step: int = 0) -> int:
         return self.secret >> int(state[0] - 1) & 1
@@ -40,27 +39,41 @@ class SecretPath(Instance):
         return [0, 0], [self.horizon, 2**self.horizon]
 
     def branches(self, state: State, action: int) -> list[Branch]:
-        path = int(state[1]) + (action << int(state[0] - 1))
+        path = self.path(state, action)
         if state[0] == self.horizon:
             return final_reward(float(path == self.secret))
         return [Branch(1.0, 0.0, (state[0] + 1, path))]
 
 
+class SecretPath(BinaryTree):
+    """Only the expert's policy is linear, and an answer gives away one bit."""
+
+    def __init__(self, horizon: int, secret: int) -> None:
+        super().__init__(horizon, secret)
+        self.theta: Floats = (2.0 * (secret >> np.arange(horizon) & 1) - 1) / np.sqrt(horizon)
+
+    def features(self, state: State, action: int) -> Floats:
+        """Return phi(s, a). The expert takes the action with the larger phi . theta."""
+        return (2.0 * action - 1) * (np.arange(1, self.horizon + 1) == state[0])
+
+
 class LinearChain(Instance):
     """The tree's actions and secret in a linear MDP, where the value of every policy is linear.
 
-    A state is (stage,). Every action moves on, and pays Bernoulli((1 + <v_a, v_secret>) / 2).
+    A state is (stage,). Every action moves on, and pays Bernoulli((1 + <v_a, v_secret>) / 2). Without `noisy_path`
+    only the last stage is random, as in the tree, and the others pay the mean.
     """
 
     horizon: int
 
-    def __init__(self, vectors: Vectors, horizon: int, secret: int) -> None:
+    def __init__(self, vectors: Vectors, horizon: int, secret: int, *, noisy_path: bool = True) -> None:
         check_count("horizon", horizon, maximum=10_000)
         check_count("secret", secret, minimum=0, maximum=vectors.count - 1)
         self.vectors = vectors
         self.horizon = horizon
         self.secret = secret
         self.actions = vectors.count
+        self.noisy_path = noisy_path
         self.theta: Floats = np.append(np.arange(horizon, 0, -1) - 0.5, vectors[secret] / 2) * np.sqrt(2)
 
     def features(self, state: State, action: int) -> Floats:
@@ -77,4 +90,6 @@ class LinearChain(Instance):
     def branches(self, state: State, action: int) -> list[Branch]:
         mean = min(1.0, max(0.0, (1 + float(self.vectors[action] @ self.vectors[self.secret])) / 2))
         following = None if state[0] == self.horizon else (state[0] + 1,)
+        if following and not self.noisy_path:
+            return [Branch(1.0, mean, following)]
         return [Branch(1 - mean, 0.0, following), Branch(mean, 1.0, following)]

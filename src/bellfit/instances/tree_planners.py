@@ -1,4 +1,4 @@
-"""The two ways to find the secret of the lower-bound tree. Both see it through a generative model alone."""
+"""Ways to find the secret of the lower-bound tree. All see it through a generative model alone."""
 
 import numpy as np
 
@@ -16,6 +16,18 @@ def scan(simulator: Generative, queries: int) -> int:
         if simulator.step(action).reward > 0:
             return action
     return tried
+
+
+def scan_pairs(simulator: Generative, layout: LowerBoundTree, queries: int) -> int:
+    """Play one action in the state below another, which pays if either is the secret. It needs a horizon above 2."""
+    root = simulator.start()
+    pairs = min(queries, layout.actions // 2)
+    for first in range(0, 2 * pairs, 2):
+        simulator.place(layout.child(root, first))
+        if simulator.step(first + 1).reward > 0:
+            simulator.place(root)
+            return first if simulator.step(first).reward > 0 else first + 1
+    return min(2 * pairs, layout.actions - 1)
 
 
 def regress(simulator: Generative, layout: LowerBoundTree, queries: int) -> int:

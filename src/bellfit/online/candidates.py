@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any, Protocol
@@ -133,10 +133,11 @@ class Models(Candidates):
 
         # The true model fits under any policy, so the evaluation episodes may refute models too.
         per_episode = 1 / len(data.on_policy[0])
-        tests = [(rows, partial(self._surprises, step), per_episode) for step, rows in enumerate(data.on_policy)]
+        tests: list[tuple[list[Row], Callable[[Row], Floats], float]] = [(data.uniform, at_own_actions, data.weight)]
+        tests += [(rows, partial(self._surprises, step), per_episode) for step, rows in enumerate(data.on_policy)]
         count = len(self._models)
-        log_level = data.log_level + math.log((len(tests) + 1) * count)
-        for rows, surprises, weight in [*tests, (data.uniform, at_own_actions, data.weight)]:
+        log_level = data.log_level + math.log(len(tests) * count)
+        for rows, surprises, weight in tests:
             evidence = bet_on_positive_mean(rows, surprises, np.full((count, count), 2 * self._scale))
             is_refuted = (evidence.total * weight > data.threshold) & (evidence.log_wealth > log_level)
             self._is_left &= ~is_refuted.any(axis=1)

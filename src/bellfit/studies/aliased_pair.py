@@ -13,6 +13,7 @@ STATEMENT = (
     "Two problems can give the same data through the features, so that any estimator has nearly LSTD's factor on one."
 )
 SOURCE = "Proposal, Theorem 6.3"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, aliased: bool = True) -> Finding:

@@ -13,6 +13,7 @@ STATEMENT = (
     "converges."
 )
 SOURCE = "Slides, Checklist for a plausible construction; Baird (1995)"
+KIND = "run"
 
 
 def run(*, seed: int = 0, gamma: float = 0.99) -> Finding:

@@ -9,6 +9,7 @@ from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
 
 STATEMENT = "As arms grow many, the permutation adversary falls to the reservoir's, which is nearly a stopping problem."
 SOURCE = "Proposal, Section 7"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, means: tuple[float, float] = (0.2, 0.8)) -> Finding:

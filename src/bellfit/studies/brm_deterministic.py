@@ -17,6 +17,7 @@ STATEMENT = (
     "rewards."
 )
 SOURCE = "Slides, Checklist for a plausible construction"
+KIND = "run"
 
 
 def run(*, seed: int = 0, runs: int = 25, sizes: Sequence[int] = (500, 4000, 32_000), successors: int = 1) -> Finding:

@@ -12,6 +12,7 @@ STATEMENT = (
     "the bias."
 )
 SOURCE = "Slides, Checklist for a plausible construction"
+KIND = "run"
 
 
 def run(*, seed: int = 0, probability: float = 0.5) -> Finding:

@@ -15,6 +15,7 @@ STATEMENT = (
     "closed."
 )
 SOURCE = "Slides, conjecture; Xie and Jiang (2021)"
+KIND = "run"
 
 _GAMMA = 0.9
 _GROUPS = 8

@@ -11,6 +11,7 @@ from bellfit.studies.frame.measures import exact
 
 STATEMENT = "Once the class is closed under the Bellman update, FQI's error on the chain no longer grows."
 SOURCE = "Slides, Fix using a strong assumption"
+KIND = "run"
 
 
 def run(*, seed: int = 0, complete: bool = True) -> Finding:

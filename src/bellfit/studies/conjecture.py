@@ -16,6 +16,7 @@ from bellfit.studies.frame.measures import exact, rarely, same_data
 
 STATEMENT = "Realizability and bounded concentrability are not enough: the rows needed grow with the number of states."
 SOURCE = "Slides, conjecture; Foster, Krishnamurthy, Simchi-Levi and Xu (2022)"
+KIND = "run"
 
 
 def _likelier_family(problem: OfflineProblem, rows: Ints) -> int:

@@ -15,6 +15,7 @@ STATEMENT = (
     "within about H tau."
 )
 SOURCE = "Proposal, Lemma 5.6"
+KIND = "run"
 
 
 def run(*, seed: int = 0, guesses: int = 20, rollouts: int = 300, horizon: int = 5, greedy: bool = False) -> Finding:

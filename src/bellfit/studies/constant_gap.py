@@ -14,6 +14,7 @@ STATEMENT = (
     "Without a simulator, linear q* stays exponentially hard even if the best action always wins by a constant gap."
 )
 SOURCE = "Proposal, Section 3; Wang, Wang and Kakade (2021)"
+KIND = "construction"
 
 
 def run(*, seed: int = 0, horizon: int = 12, actions: int = 16, rho: float = 1 / 6) -> Finding:

@@ -9,6 +9,7 @@ from bellfit.workflows.explore import explore
 
 STATEMENT = "UCBVI, LSVI-UCB and RLSVI solve deep sea within N^2 episodes, where epsilon-greedy is never paid."
 SOURCE = "Proposal, Section 8; Osband and others (2020)"
+KIND = "run"
 
 
 def run(*, seed: int = 0, size: int = 14) -> Finding:

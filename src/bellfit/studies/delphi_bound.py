@@ -13,6 +13,7 @@ STATEMENT = (
     "samples."
 )
 SOURCE = "Proposal, Theorem 5.3"
+KIND = "run"
 
 _EPSILON = 0.2
 _ACTIONS = 3

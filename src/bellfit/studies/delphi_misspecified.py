@@ -12,6 +12,7 @@ STATEMENT = (
     "much."
 )
 SOURCE = "Proposal, Sections 4 and 5, which state it for TensorPlan only"
+KIND = "run"
 
 
 def run(*, seed: int = 0, dimension: int = 10, runs: int = 3, steps: int = 4, excess: float = 1.0) -> Finding:

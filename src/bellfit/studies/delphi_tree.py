@@ -12,6 +12,7 @@ from bellfit.studies.frame.finding import Finding, at_most, equal
 
 STATEMENT = "With an expert to ask, DELPHI solves the lower-bound tree in a few questions, whatever its horizon."
 SOURCE = "Proposal, Section 5"
+KIND = "run"
 
 
 def run(

@@ -13,6 +13,7 @@ STATEMENT = (
     "value of 0.5."
 )
 SOURCE = "Slides, How things go wrong"
+KIND = "run"
 
 _SLIDES = {10: 0.501, 9: 0.502, 3: 0.628, 2: 0.756, 1: 1.012}
 

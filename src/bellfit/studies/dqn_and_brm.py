@@ -17,6 +17,7 @@ STATEMENT = (
     "does, and a noisy one far worse."
 )
 SOURCE = "Slides, Checklist for a plausible construction"
+KIND = "run"
 NEEDS = ("optax", "neural")
 
 _GAMMA = 0.97

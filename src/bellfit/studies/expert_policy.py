@@ -13,6 +13,7 @@ STATEMENT = (
     "If only the expert's policy is linear, a learner with a polynomial budget of samples needs about d questions."
 )
 SOURCE = "Proposal, Section 5"
+KIND = "run"
 
 
 def _finds_path(path: SecretPath, questions: int, episodes: int) -> bool:

@@ -7,24 +7,26 @@ from bellfit.instances.finite_classes import doubling_chain
 from bellfit.mdp.measures.completeness import finite_completeness
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal
-from bellfit.studies.frame.measures import slope
+from bellfit.studies.frame.measures import fitted_q, slope
 
 STATEMENT = (
     "Among classes that all hold q*, FQI's error grows with the inherent Bellman error, so adding functions can hurt."
 )
 SOURCE = "Slides, Fix using a strong assumption"
+KIND = "run"
 
 
 def run(*, seed: int = 0, length: int = 8, ones: int = 501) -> Finding:
     """The data hold `ones` ones in the 1,000 rows of the last state."""
     logged = doubling_chain(length, mean=ones / 1000)
+    log = logged.log(1000 * length, seed=None)
     inherent = []
     errors = []
     for doublings in range(1, length):
         chain = doubling_chain(length, doublings=doublings)
         assert chain.functions is not None
         inherent.append(finite_completeness(chain.mdp, chain.functions.listed().tables).error)
-        errors.append(np.abs(logged.fqi(chain.functions, length) - chain.q).max())
+        errors.append(np.abs(fitted_q(logged, log, chain.functions, length) - chain.q).max())
     alone = Finite(chain.q[None])
     ceilings = abs(ones / 1000 - 0.5) + length * np.array(inherent)
     return Finding(
@@ -42,7 +44,7 @@ def run(*, seed: int = 0, length: int = 8, ones: int = 501) -> Finding:
             ),
             equal(
                 "error with q* as the only member",
-                measured=np.abs(logged.fqi(alone, length) - chain.q).max(),
+                measured=np.abs(fitted_q(logged, log, alone, length) - chain.q).max(),
                 predicted=0,
             ),
         ],

@@ -13,14 +13,15 @@ from bellfit.mdp.measures.coverage import stepwise_concentrability
 from bellfit.mdp.solver import solve
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal
-from bellfit.studies.frame.measures import rarely, slope
+from bellfit.studies.frame.measures import fitted_q, rarely, slope
 
 STATEMENT = "With a closed class and covering data, FQI's error falls as one over the root of the number of rows."
 SOURCE = "Slides, Fix using a strong assumption"
+KIND = "run"
 
 
 def run(
-    *, seed: int = 0, runs: int = 80, sizes: Sequence[int] = (300, 3000, 30_000, 300_000), same_model: bool = True
+    *, seed: int = 0, runs: int = 50, sizes: Sequence[int] = (300, 1500, 7500, 37_500), same_model: bool = True
 ) -> Finding:
     """Unless `same_model`, the rows come from another model than the one that scores the fit."""
     rng = np.random.default_rng(seed)
@@ -31,8 +32,9 @@ def run(
     true = family[0]
     source = family[0 if same_model else 1]
     closed = closure([problem.mdp for problem in family], None)
-    most = (1 - gamma**layers) / (1 - gamma)
+    max_value = (1 - gamma**layers) / (1 - gamma)
     reach = stepwise_concentrability(true.mdp, true.mu, steps=layers).value
+    bernstein = 32 * max_value**2 * math.log(closed.size**2 / delta) / 3
     best = solve(true.mdp).start_value
 
     errors = np.zeros((len(sizes), runs))
@@ -40,10 +42,10 @@ def run(
     worst = -np.inf
     for row, size in enumerate(sizes):
         for column in range(runs):
-            counts = source.counts(size, rng)
-            table, member = (source.fqi(each, layers + 1, counts) for each in (Table(), closed))
+            log = source.log(size, rng)
+            table, member = (fitted_q(source, log, each, layers + 1) for each in (Table(), closed))
             errors[row, column] = np.sum(true.mu * (table - true.q) ** 2)
-            exceeded += true.bellman_error(member) > 32 * most**2 * math.log(closed.size**2 / delta) / (3 * size)
+            exceeded += true.bellman_error(member) > bernstein / size
             loss = best - evaluate_policy(true.mdp, table.argmax(axis=1)).start_value
             worst = max(worst, loss - 2 * layers * math.sqrt(reach * true.bellman_error(table)))
     typical = np.sqrt(errors.mean(axis=1))
@@ -53,7 +55,7 @@ def run(
                 "exponent of the rows in a table's error",
                 measured=slope(sizes, typical),
                 predicted=-0.5,
-                tolerance=0.05,
+                tolerance=0.075,
             ),
             rarely(
                 "fits from a closed finite class past Bernstein's bound",

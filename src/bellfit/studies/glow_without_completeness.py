@@ -9,6 +9,7 @@ from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
 
 STATEMENT = "Value and weight realizability let GLOW succeed where the class is incomplete and GOLF fails."
 SOURCE = "Proposal, Section 8; Amortila, Foster, Jiang, Sekhari and Xie (2024)"
+KIND = "run"
 
 
 def run(*, seed: int = 0, has_ratios: bool = True) -> Finding:

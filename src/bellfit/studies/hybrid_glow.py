@@ -12,6 +12,7 @@ from bellfit.studies.frame.finding import Finding, at_most
 
 STATEMENT = "Given a log that covers the best policy, hybrid GLOW learns without optimism, and with less regret."
 SOURCE = "Proposal, Section 8; Amortila, Foster, Jiang, Sekhari and Xie (2024)"
+KIND = "run"
 
 
 def run(*, seed: int = 0, expert_share: float = 0.5) -> Finding:

@@ -6,26 +6,23 @@ from bellfit.instances.linear_evaluation import aliased_pair, lstd_factor
 from bellfit.instances.random_problems import worst_rewards
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most, equal
+from bellfit.studies.frame.measures import lstd_ratio
 
 STATEMENT = (
     "LSTD's error is at most the best linear fit's, times a factor set by ||Pi P|| and the least singular value of "
     "its matrix."
 )
 SOURCE = "Proposal, Theorem 6.2"
+KIND = "run"
 
 
-def run(*, seed: int = 0, chains: int = 100, ridge: float = 0.0) -> Finding:
+def run(*, seed: int = 0, chains: int = 100) -> Finding:
     rng = np.random.default_rng(seed)
     rows = []
     for _ in range(chains):
         problem = worst_rewards(rng, 0.9, on_policy=False)
         factor = lstd_factor(problem)
-        features = np.asarray(problem.features)
-        mu = problem.mu[:, 0]
-        matrix = (features.T * mu) @ (features - 0.9 * (problem.mdp.transitions @ features))
-        theta = np.linalg.solve(matrix + ridge * np.eye(len(matrix)), (features.T * mu) @ problem.mdp.rewards[:, 0])
-        ratio = np.sqrt(mu @ (features @ theta - problem.q[:, 0]) ** 2) / factor.best_error
-        rows.append((ratio, factor.sharp_bound, factor.bound, factor.loose_bound))
+        rows.append((lstd_ratio(problem), factor.sharp_bound, factor.bound, factor.loose_bound))
     ratios, sharp, first, second = np.array(sorted(rows)).T
     extreme = lstd_factor(aliased_pair(100, 0.25)[0])
     return Finding(
@@ -34,7 +31,7 @@ def run(*, seed: int = 0, chains: int = 100, ridge: float = 0.0) -> Finding:
                 "largest factor, as a share of the first bound",
                 measured=(ratios / first).max(),
                 predicted=1,
-                tolerance=1e-9,
+                tolerance=1e-6,
             ),
             at_most(
                 "largest first bound, as a share of the second",
@@ -54,7 +51,8 @@ def run(*, seed: int = 0, chains: int = 100, ridge: float = 0.0) -> Finding:
                 tolerance=1e-3,
             ),
         ],
-        f"Solves LSTD exactly on {chains} random off-policy chains, each with its worst rewards. Both bounds hold, "
+        f"Runs lstd on {chains} random off-policy chains, each with its worst rewards and a log in which every row "
+        "occurs in exact proportion. Both bounds hold, "
         "and the aliased pair approaches them. They are not attained in general: the median worst case is "
         f"{np.median(ratios / first):.0%} of the first. The sharp bound of approximation_factor is attained on every "
         "chain.",

@@ -1,10 +1,12 @@
 """The minimax algorithm estimates the Bellman error, given helpers that hold the backups."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from bellfit.approx.finite import Finite
 from bellfit.batch.closure import backups
-from bellfit.batch.minimax import minimax, minimax_losses
+from bellfit.batch.minimax import minimax
 from bellfit.instances.finite_classes import doubling_chain
 from bellfit.instances.random_problems import random_problem
 from bellfit.studies.frame.charts import lines
@@ -16,17 +18,19 @@ STATEMENT = (
     "right where FQI's is not."
 )
 SOURCE = "Chen and Jiang (2019), on which the slides are based"
+KIND = "run"
 
 
 def run(*, seed: int = 0, members: int = 30, helped: bool = True) -> Finding:
     """Unless `helped`, the class is its own helper."""
     rng = np.random.default_rng(seed)
-    problem = random_problem(6, rng)
+    problem = replace(random_problem(6, rng), bernoulli=False)
     tables = problem.q + rng.normal(size=(members, 6, 2)) * np.linspace(0, 0.5, members)[:, None, None]
     helpers = Finite(backups(problem.mdp, tables) if helped else tables)
     errors = np.array([problem.bellman_error(table) for table in tables])
     order = np.argsort(errors)
-    objective = minimax_losses(problem.sample(), tables, helpers, 0.9)
+    # Each of the 12 pairs has 3 equally likely successors, so 36 rows are as good as infinite data.
+    objective = minimax(problem.log(36, seed=None), Finite(tables), helpers, gamma=0.9).losses
 
     plain = doubling_chain(mean=0.501)
     closed = doubling_chain(complete=helped)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from bellfit.batch.closure import closure, optimal_values
-from bellfit.batch.minimax import minimax_losses
+from bellfit.batch.minimax import minimax
 from bellfit.instances.random_problems import random_problem
 from bellfit.mdp.measures.completeness import finite_completeness
 from bellfit.studies.frame.charts import lines
@@ -18,6 +18,7 @@ STATEMENT = (
     "rows suffice."
 )
 SOURCE = "Slides, Attempt 1"
+KIND = "run"
 
 
 def run(*, seed: int = 0, runs: int = 50, sizes: Sequence[int] = (4, 16, 48), in_family: bool = True) -> Finding:
@@ -32,8 +33,8 @@ def run(*, seed: int = 0, runs: int = 50, sizes: Sequence[int] = (4, 16, 48), in
         found = 0
         for index in rng.integers(size, size=runs):
             true = problems[index if in_family else size + index]
-            losses = minimax_losses(true.sample(true.counts(count, rng)), functions.tables, helpers, 0.9)
-            found += np.allclose(functions.tables[losses.argmin()], true.q)
+            choice = minimax(true.log(count, rng), functions, helpers, gamma=0.9)
+            found += np.allclose(functions.tables[choice.index], true.q)
         successes.append(found / runs)
     few = [problem.mdp for problem in problems[:3]]
     return Finding(

@@ -12,6 +12,7 @@ STATEMENT = (
     "No step can be reversed."
 )
 SOURCE = "Proposal, Definition 2.5"
+KIND = "exact"
 
 _IMPLICATIONS = [
     ("linear_mdp", "all_policies"),

@@ -1,5 +1,7 @@
 """A term that depends on the reservoir accounts for the linear regret."""
 
+import math
+
 import numpy as np
 
 from bellfit.bandits.adversary import adversary_value
@@ -11,31 +13,36 @@ from bellfit.studies.frame.finding import Finding, at_least, at_most
 
 STATEMENT = "Beyond what further draws of arms could add, MOSS has sublinear relaxed regret on every reservoir."
 SOURCE = "Proposal, Section 7"
+KIND = "run"
+
+_CONSTANT = 1
 
 
-def _shares(source: Source, pulls: int, seed: int) -> tuple[float, float, float]:
-    """Return, for each pull, an upper bound on MOSS's relaxed regret, the instance's term and the sublinear term."""
+def _shares(source: Source, runs: int, pulls: int, seed: int) -> tuple[float, float, float]:
+    """Return, for each pull, an upper bound on the relaxed regret, the instance's term, and sqrt(K / T)."""
     arms = round(pulls ** (1 / 3))
-    total = simulate_runs(source, "moss", [0, pulls], 40, arms, seed=seed)[:, 0].mean()
+    total = simulate_runs(source, name="moss", checkpoints=[0, pulls], runs=runs, arms=arms, seed=seed)[:, 0].mean()
     adversary = adversary_value(source, pulls).high if source.noiseless else source.expected_best(pulls).sum()
-    draws, search = moss_bound(source, pulls, arms)
-    return (adversary - total) / pulls, draws / pulls, search / pulls
+    return (adversary - total) / pulls, moss_bound(source, pulls, arms)[0] / pulls, math.sqrt(arms / pulls)
 
 
-def run(*, seed: int = 0, fixed_reservoir: bool = True) -> Finding:
+def run(*, seed: int = 0, fixed_reservoir: bool = True, runs: int = 40) -> Finding:
     horizons = [1000, 10_000, 100_000]
-    hard = np.array([_shares(twin_reservoirs(pulls)[1], pulls, seed) for pulls in horizons])
-    easy = np.array([_shares(BetaReservoir(), pulls, seed) for pulls in horizons]) if fixed_reservoir else hard
-    both = np.vstack([easy, hard])
+    hard = np.array([_shares(twin_reservoirs(pulls)[1], runs, pulls, seed) for pulls in horizons])
+    easy = np.array([_shares(BetaReservoir(), runs, pulls, seed) for pulls in horizons]) if fixed_reservoir else hard
+    regrets, terms, rates = np.vstack([easy, hard]).T
+    _, term, rate = easy[-1]
     return Finding(
         [
             at_most(
-                "largest regret over its bound", measured=(both[:, 0] / both[:, 1:].sum(axis=1)).max(), predicted=1
+                "largest regret beyond the term, over sqrt(K T)",
+                measured=((regrets - terms) / rates).max(),
+                predicted=_CONSTANT,
             ),
-            at_most(
-                "regret a pull beyond the term, at T = 100,000",
-                measured=(both[:, 0] - both[:, 1])[[2, 5]].max(),
-                predicted=0.02,
+            at_least(
+                "the same for a new arm at every pull, as a control",
+                measured=(BetaReservoir().expected_best(horizons[-1]).mean() - 1 / 2 - term) / rate,
+                predicted=_CONSTANT,
             ),
             at_most(
                 "fixed reservoir: regret a pull at T = 100,000 over that at 1,000",
@@ -45,9 +52,10 @@ def run(*, seed: int = 0, fixed_reservoir: bool = True) -> Finding:
             at_least("hard reservoir: least term a pull", measured=hard[:, 1].min(), predicted=0.2),
         ],
         "MOSS runs on K = T^(1/3) drawn arms. Its relaxed regret is at most the sum over t of m_t - m_K, where m_t is "
-        "the expected best of t means, plus 39 sqrt(K T) + K. The first term vanishes against T on the uniform "
-        "reservoir and is linear on the hard one. The constant 39 is loose, so the second check is the sharper. The "
-        "proposal does not state its terms: this one is bellfit's own, and whether it is tight is open.",
+        "the expected best of t means, plus a multiple of sqrt(K T). The proven multiple, 39, is more than any learner "
+        f"could lose at these sizes, so the study demands {_CONSTANT}. The first term vanishes against T on the "
+        "uniform reservoir and is linear on the hard one. The proposal does not state its terms: this one is "
+        "bellfit's own, and whether it is tight is open.",
         lines(
             horizons,
             {"uniform reservoir": easy[:, 0], "hard reservoir": hard[:, 0]},

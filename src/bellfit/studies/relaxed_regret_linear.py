@@ -9,6 +9,7 @@ from bellfit.studies.frame.finding import Finding, at_least
 
 STATEMENT = "In the worst case, every learner's relaxed regret is linear in the number of pulls."
 SOURCE = "Proposal, Section 7"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, prior: float = 0.5) -> Finding:

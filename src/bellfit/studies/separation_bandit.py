@@ -15,6 +15,7 @@ STATEMENT = (
     "hard."
 )
 SOURCE = "Proposal, Section 3"
+KIND = "run"
 
 
 def run(*, seed: int = 0, runs: int = 50, dimension: int = 128, terms: int = 3, easy_horizon: int = 1) -> Finding:

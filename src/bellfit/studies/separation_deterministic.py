@@ -1,4 +1,4 @@
-"""The first exponential separation: deterministic rewards against random ones."""
+"""The third exponential separation: deterministic rewards against random ones."""
 
 from functools import partial
 
@@ -15,6 +15,7 @@ STATEMENT = (
     "Linear q* is easy when the rewards are deterministic too, and exponentially hard when only the transitions are."
 )
 SOURCE = "Proposal, Section 3; Wen and Van Roy (2013)"
+KIND = "run"
 
 
 def run(*, seed: int = 0, runs: int = 100, horizon: int = 30, actions: int = 48, deterministic: bool = True) -> Finding:

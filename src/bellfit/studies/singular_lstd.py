@@ -10,6 +10,7 @@ from bellfit.studies.frame.measures import exact, same_data
 
 STATEMENT = "Where LSTD's matrix is singular, every estimator can have an infinite factor, although ||Pi P|| is finite."
 SOURCE = "Proposal, Lemma 6.5"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, coverage: float = 0.0) -> Finding:

@@ -17,6 +17,7 @@ STATEMENT = (
     "guesses."
 )
 SOURCE = "Proposal, Theorem 4.2"
+KIND = "run"
 
 _EPSILON = 0.1
 

@@ -9,6 +9,7 @@ from bellfit.studies.frame.misspecified import EPSILON, HORIZON, under_misfit
 
 STATEMENT = "TensorPlan still finds a near-optimal policy when the features miss v* by less than about 1 / sqrt(d^A A)."
 SOURCE = "Proposal, Section 4"
+KIND = "run"
 
 
 def run(*, seed: int = 0, dimension: int = 5, runs: int = 3, steps: int = 4, excess: float = 1.0) -> Finding:

@@ -16,6 +16,7 @@ STATEMENT = (
     "With only q* linear, a planner needs a number of queries that is exponential in the dimension or the horizon."
 )
 SOURCE = "Proposal, Theorem 3.2"
+KIND = "run"
 
 _ENOUGH = 200  # queries for each dimension, times the inverse of the last stage's signal
 

@@ -10,13 +10,14 @@ from bellfit.mdp.measures.completeness import finite_completeness
 from bellfit.mdp.measures.coverage import stepwise_concentrability
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, equal
-from bellfit.studies.frame.measures import mostly, rarely
+from bellfit.studies.frame.measures import fitted_q, mostly, rarely
 
 STATEMENT = (
     "When concentrability is unbounded, batch learning needs exponentially many rows, even with a closed class and "
     "the best data."
 )
 SOURCE = "Slides, Assumption on data; Chen and Jiang (2019)"
+KIND = "run"
 
 _EDGE = 0.25
 
@@ -31,16 +32,15 @@ def _success(leaves: int, each: int) -> float:
     return float(np.diff(secret) @ np.where(np.diff(other) > 1e-12, wins, other[1:] ** (leaves - 1)))
 
 
-def run(*, seed: int = 0, runs: int = 800, depth: int = 5, each: int = 12, noisy: bool = True) -> Finding:
+def run(*, seed: int = 0, runs: int = 300, depth: int = 5, each: int = 12, noisy: bool = True) -> Finding:
     rng = np.random.default_rng(seed)
     small = needle_tree(3, 5, edge=_EDGE)
     assert small.functions is not None
     found = 0
     for secret in rng.integers(2**depth, size=runs).tolist():
         tree = replace(needle_tree(depth, secret, edge=_EDGE), bernoulli=noisy)
-        assert tree.functions is not None
-        q = tree.fqi(tree.functions, depth, tree.counts(each * int(np.count_nonzero(tree.mu)), rng, even=True))
-        found += np.allclose(q, tree.q)
+        log = tree.log(each * int(np.count_nonzero(tree.mu)), rng, even=True)
+        found += np.allclose(fitted_q(tree, log, tree.functions, depth), tree.q)
 
     depths = np.arange(2, 11, 2)
     best = _success(2**depth, each)

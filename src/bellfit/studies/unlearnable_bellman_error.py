@@ -11,6 +11,7 @@ STATEMENT = (
     "from infinite data."
 )
 SOURCE = "Slides, Attempt 2; Sutton and Barto (2018)"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, gamma: float = 0.5, masked: bool = True) -> Finding:

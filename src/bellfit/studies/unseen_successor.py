@@ -8,6 +8,7 @@ STATEMENT = (
     "Where ||Pi P|| is infinite, every estimator can have an infinite factor, although LSTD's matrix is invertible."
 )
 SOURCE = "Proposal, Lemma 6.4"
+KIND = "exact"
 
 
 def run(*, seed: int = 0, gamma: float = 0.5, coverage: float = 0.0) -> Finding:

@@ -9,6 +9,12 @@ if TYPE_CHECKING:
 
 Draw = Callable[["Axes"], object]
 
+KINDS = {
+    "run": "A run of the algorithm",
+    "exact": "An exact calculation",
+    "construction": "Only a construction",
+}
+
 
 @dataclass(frozen=True)
 class Check:

@@ -15,7 +15,7 @@ from bellfit.base.errors import InputError
 from bellfit.base.extras import how_to_install
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
-from bellfit.studies.frame.finding import Check, Draw, Finding
+from bellfit.studies.frame.finding import KINDS, Check, Draw, Finding
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,7 @@ class Study:
     id: str
     statement: str
     source: str
+    kind: str
     run: Callable[..., Finding]
     missing_extra: str | None  # the extra of bellfit that must be installed before it can run
 
@@ -34,10 +35,16 @@ class Claim:
     id: str
     statement: str
     source: str
+    kind: str
     shows: str
     checks: tuple[Check, ...]
     holds: bool
     figure: Draw | None
+
+    @property
+    def evidence(self) -> str:
+        """The kind, in words."""
+        return KINDS[self.kind]
 
     def summary(self) -> dict[str, object]:
         """Return the claim as plain data. `predicted` and `measured` have the same keys, one for each check."""
@@ -48,6 +55,7 @@ class Claim:
             "measured": {check.quantity: check.measured for check in self.checks},
             "holds": self.holds,
             "source": self.source,
+            "kind": self.kind,
             "shows": self.shows,
             "checks": [vars(check) | {"holds": check.holds} for check in self.checks],
         }
@@ -69,7 +77,9 @@ def studies(ids: str | Iterable[str] = ()) -> list[Study]:
 def _load(name: str) -> Study:
     module = importlib.import_module(f"bellfit.studies.{name.replace('-', '_')}")
     needed, extra = getattr(module, "NEEDS", ("bellfit", None))
-    return Study(name, module.STATEMENT, module.SOURCE, module.run, None if importlib.util.find_spec(needed) else extra)
+    kind = getattr(module, "KIND", "construction")  # A study that does not say claims the least.
+    missing_extra = None if importlib.util.find_spec(needed) else extra
+    return Study(name, module.STATEMENT, module.SOURCE, kind, module.run, missing_extra)
 
 
 def reproduce(
@@ -93,4 +103,6 @@ def reproduce(
 def _claim(seed: int, study: Study) -> Claim:
     with repeatable():
         found = study.run(seed=seed)
-    return Claim(study.id, study.statement, study.source, found.shows, tuple(found.checks), found.holds, found.figure)
+    return Claim(
+        study.id, study.statement, study.source, study.kind, found.shows, tuple(found.checks), found.holds, found.figure
+    )
