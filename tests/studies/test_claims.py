@@ -22,6 +22,8 @@ class Case(NamedTuple):
 SHORT_SIGHTED = {"gamma": 0.5}
 BAD_FQI = ("frame.measures.fqi", SHORT_SIGHTED)
 BAD_LSTD = ("frame.measures.lstd", SHORT_SIGHTED)
+NO_EXPERT = ("delphi", {"max_queries": 0})
+NO_SEARCH = ("tensorplan", {"max_nodes": 1})
 BLIND_REGRESSION = ("frame.measures.regress", lambda *_: 0)
 
 CASES = {
@@ -33,12 +35,13 @@ CASES = {
     "bvft": Case({"runs": 5, "states": 40}, {"realizable": False}, ("bvft_choice", lambda *_: 0)),
     "chain-completion": Case({}, {"complete": False}, ("fqi", SHORT_SIGHTED)),
     "conjecture": Case({"runs": 50, "sizes": (16, 16_384)}, {"coverage": 0.1}, ("_likelier_family", lambda *_: 0)),
-    "consistency": Case({"guesses": 5, "rollouts": 100}, {"greedy": True}),
+    "consistency": Case({"guesses": 5, "rollouts": 100}, {"greedy": True}, ("Lookahead", {"greedy": True})),
     "constant-gap": Case({"horizon": 5}, {"rho": 0.25}),
     "deep-exploration": Case({}, {"size": 2}, ("explore", {"method": "epsilon-greedy"})),
-    "delphi-bound": Case({"dimensions": (8,), "horizons": (5,)}, {"misfit": 5.0}),
-    "delphi-misspecified": Case({"dimension": 4, "runs": 1, "steps": 2}, {"excess": 2000}),
-    "delphi-tree": Case({"dimension": 5, "horizons": (5, 30)}, {"knows_secret": False}),
+    "delphi-bound": Case({"dimensions": (3, 6), "horizons": (5,)}, {"misfit": 5.0}, NO_EXPERT),
+    "delphi-imitation": Case({"dimension": 6, "horizons": (3, 12)}, None, NO_EXPERT),
+    "delphi-misspecified": Case({"dimension": 4, "runs": 1}, {"excess": 100}, NO_EXPERT),
+    "delphi-tree": Case({"bits": 12, "rounds": (8,)}, None, NO_EXPERT),
     "doubling-chain": Case({}, {"complete": True}, ("fqi", SHORT_SIGHTED)),
     "expert-policy": Case({"dimension": 6}, {"secrets": 4}, ("_finds_path", lambda *_: False)),
     "expert-values": Case(
@@ -68,12 +71,12 @@ CASES = {
     "relaxed-regret-instance": Case({"runs": 10}, {"fixed_reservoir": False}, ("simulate_runs", {"name": "1-failure"})),
     "relaxed-regret-linear": Case({}, {"prior": 1}),
     "relu-bandit": Case({"runs": 30}, {"cap": 1}, ("search_then_solve", {"pulls": 10})),
-    "separation-all-policies": Case({"runs": 8, "chains": 1}, None, ("design_policy_iteration", {"rollouts": 1})),
+    "separation-all-policies": Case({"runs": 8, "chains": 1}, None, ("design_policy_iteration", {"horizon": 1})),
     "separation-bandit": Case({"runs": 10, "dimension": 32, "terms": 2}, {"easy_horizon": 30}, BLIND_REGRESSION),
     "separation-deterministic": Case({"runs": 4, "actions": 4}, {"deterministic": False}, BLIND_REGRESSION),
     "singular-lstd": Case({}, {"coverage": 0.1}),
-    "tensorplan-bound": Case({"dimensions": (4,)}, {"better_share": 0.5}),
-    "tensorplan-misspecified": Case({"dimension": 3, "runs": 1, "steps": 2}, {"excess": 2000}),
+    "tensorplan-bound": Case({"dimensions": (4,)}, {"better_share": 0.5}, NO_SEARCH),
+    "tensorplan-misspecified": Case({"dimension": 3, "runs": 1}, {"excess": 100}, NO_SEARCH),
     "tree-discounted": Case({"runs": 15, "dimensions": (8, 16)}, {"endless": False}, BLIND_REGRESSION),
     "tree-lower-bound": Case(
         {"runs": 5, "dimension": 32, "terms": 2, "horizons": (2, 20)}, {"noisy": False}, BLIND_REGRESSION

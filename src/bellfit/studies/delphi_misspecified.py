@@ -8,15 +8,15 @@ from bellfit.studies.frame.finding import Finding
 from bellfit.studies.frame.misspecified import EPSILON, HORIZON, under_misfit
 
 STATEMENT = (
-    "DELPHI still matches the expert when the features miss its value by a little, and says so when they miss by too "
-    "much."
+    "DELPHI still loses at most epsilon when the features miss the expert's value by epsilon / sqrt(d), and reports no "
+    "match that is false."
 )
 SOURCE = "Proposal, Sections 4 and 5, which state it for TensorPlan only"
 KIND = "run"
 
 
-def run(*, seed: int = 0, dimension: int = 10, runs: int = 3, steps: int = 4, excess: float = 1.0) -> Finding:
-    """The misfit that counts as small is `excess` times epsilon / (8 H sqrt(d))."""
+def run(*, seed: int = 0, dimension: int = 10, runs: int = 4, excess: float = 1.0) -> Finding:
+    """The misfit is `excess` times the stated one."""
     return under_misfit(
         "DELPHI",
         lambda world: delphi(
@@ -31,8 +31,7 @@ def run(*, seed: int = 0, dimension: int = 10, runs: int = 3, steps: int = 4, ex
             episodes=50,
         ),
         Hashed(dimension, HORIZON, 3, seed=seed),
-        small=excess * EPSILON / (8 * HORIZON * math.sqrt(dimension)),
-        formula="epsilon / (8 H sqrt(d))",
+        level=excess * EPSILON / math.sqrt(dimension),
+        formula="epsilon / sqrt(d)",
         runs=runs,
-        steps=steps,
     )
