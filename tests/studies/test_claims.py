@@ -41,7 +41,7 @@ CASES = {
     "delphi-bound": Case({"dimensions": (3, 6), "horizons": (5,)}, {"misfit": 5.0}, NO_EXPERT),
     "delphi-imitation": Case({"dimension": 6, "horizons": (3, 12)}, None, NO_EXPERT),
     "delphi-misspecified": Case({"dimension": 4, "runs": 1}, {"excess": 100}, NO_EXPERT),
-    "delphi-tree": Case({"bits": 12, "rounds": (8,)}, None, NO_EXPERT),
+    "delphi-tree": Case({"rounds": (8,)}, None, NO_EXPERT),
     "doubling-chain": Case({}, {"complete": True}, ("fqi", SHORT_SIGHTED)),
     "expert-policy": Case({"dimension": 6}, {"secrets": 4}, ("_finds_path", lambda *_: False)),
     "expert-values": Case(

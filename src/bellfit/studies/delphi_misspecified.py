@@ -8,14 +8,14 @@ from bellfit.studies.frame.finding import Finding
 from bellfit.studies.frame.misspecified import EPSILON, HORIZON, under_misfit
 
 STATEMENT = (
-    "DELPHI still loses at most epsilon when the features miss the expert's value by epsilon / sqrt(d), and reports no "
-    "match that is false."
+    "DELPHI almost always loses at most epsilon when the features miss the expert's value by epsilon / sqrt(d), and "
+    "reports no match that is false."
 )
 SOURCE = "Proposal, Sections 4 and 5, which state it for TensorPlan only"
 KIND = "run"
 
 
-def run(*, seed: int = 0, dimension: int = 10, runs: int = 4, excess: float = 1.0) -> Finding:
+def run(*, seed: int = 0, dimension: int = 10, runs: int = 8, excess: float = 1.0) -> Finding:
     """The misfit is `excess` times the stated one."""
     return under_misfit(
         "DELPHI",

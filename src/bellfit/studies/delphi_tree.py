@@ -20,7 +20,7 @@ KIND = "run"
 _EPSILON = 0.1
 
 
-def run(*, seed: int = 0, bits: int = 20, rounds: Sequence[int] = (8, 16), knows_secret: bool = True) -> Finding:
+def run(*, seed: int = 0, bits: int = 16, rounds: Sequence[int] = (16, 8), knows_secret: bool = True) -> Finding:
     rng = np.random.default_rng(seed)
     questions = []
     losses = []

@@ -48,8 +48,9 @@ def run(*, seed: int = 0, runs: int = 100, horizon: int = 30, actions: int = 48,
                 runs=runs,
             ),
         ],
-        f"Wen and Van Roy's constraint propagation solves a deterministic tree of {actions} actions online, with at "
-        f"most d poor episodes. Then one regression planner gets {code.dimension} queries, one for each dimension, on "
+        f"Wen and Van Roy's constraint propagation solves a deterministic tree of 3 stages and {actions} actions "
+        f"online, with at most d poor episodes. "
+        f"Then one regression planner gets {code.dimension} queries, one for each dimension, on "
         f"the same tree of {horizon} stages and {code.count:,} actions. It shows that the easy side is easy. For the "
         "hard side the ceiling holds for any planner; the run shows only that this one obeys it.",
         bars(

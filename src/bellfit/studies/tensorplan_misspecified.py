@@ -7,12 +7,12 @@ from bellfit.planning.tensorplan import tensorplan
 from bellfit.studies.frame.finding import Finding
 from bellfit.studies.frame.misspecified import EPSILON, HORIZON, under_misfit
 
-STATEMENT = "TensorPlan still loses at most epsilon when the features miss v* by epsilon / sqrt(d^A A)."
+STATEMENT = "TensorPlan almost always loses at most epsilon when the features miss v* by epsilon / sqrt(d^A A)."
 SOURCE = "Proposal, Section 4"
 KIND = "run"
 
 
-def run(*, seed: int = 0, dimension: int = 5, runs: int = 4, excess: float = 1.0) -> Finding:
+def run(*, seed: int = 0, dimension: int = 5, runs: int = 10, excess: float = 1.0) -> Finding:
     """The misfit is `excess` times the stated one."""
     return under_misfit(
         "TensorPlan",

@@ -9,9 +9,11 @@ from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
+from bellfit.studies.frame.measures import rarely
 
 EPSILON = 0.1
 HORIZON = 8
+_DELTA = 0.05  # The objective is a loss of at most epsilon with this probability of failure.
 _GAPS = (0.0, 0.3)
 
 
@@ -25,9 +27,9 @@ def under_misfit(
     runs: int,
     note: str = "",
 ) -> Finding:
-    """Plan in worlds whose value misses the features by a tenth of `level`, by `level`, and by ten times it."""
+    """Plan in worlds whose value misses the features by `level`, and by three and ten times it."""
     world = replace(world, gaps=_GAPS)
-    misfits = level * np.array([0.1, 1, 10])
+    misfits = level * np.array([1, 3, 10])
     losses = np.zeros((len(misfits), runs))
     matched = np.zeros((len(misfits), runs), bool)
     for row, number in np.ndindex(losses.shape):
@@ -37,7 +39,13 @@ def under_misfit(
         matched[row, number] = plan.status == "matched"
     return Finding(
         [
-            at_most(f"largest loss at a misfit up to {level:.2g}", measured=losses[:2].max(), predicted=EPSILON),
+            at_most(f"mean loss at a misfit of {level:.2g}", measured=losses[0].mean(), predicted=EPSILON),
+            rarely(
+                "share of those runs that lose over epsilon",
+                measured=float(np.mean(losses[0] > EPSILON)),
+                predicted=_DELTA,
+                runs=runs,
+            ),
             at_least(
                 "loss of a constant action, as a control", measured=world.exact_loss(lambda rows: 0), predicted=EPSILON
             ),
@@ -48,12 +56,16 @@ def under_misfit(
             ),
         ],
         f"Runs {name} with epsilon = {EPSILON} on deterministic hashed worlds whose value has noise added, of up to "
-        f"{formula} = {level:.2g}. At ten times that{note}, the largest loss is {losses[2].max():.2g}. Some actions "
+        f"{formula} = {level:.2g}. At ten times that{note}, the mean loss is {losses[2].mean():.2g}. Some actions "
         "lose almost nothing, so a small error can mislead. The planner's own report is cautious: it may withhold a "
         "match from a policy that is good.",
         lines(
             misfits,
-            {"largest loss": losses.max(axis=1), "share that report a match": matched.mean(axis=1)},
+            {
+                "mean loss": losses.mean(axis=1),
+                "largest loss": losses.max(axis=1),
+                "share that report a match": matched.mean(axis=1),
+            },
             {"epsilon": EPSILON},
             xlabel="misfit",
             ylabel="loss, or share of runs",
