@@ -118,3 +118,38 @@ def test_phased_elimination_keeps_the_best_arm_of_a_linear_bandit():
     assert (short.counts.sum(), long.counts.sum()) == (30, 10**8)
     assert long.survivors.tolist() == [means.argmax()]
     assert long.regret < math.sqrt(4 * 10**8 * math.log(50 * 10**8))
+
+
+@pytest.mark.parametrize("name", ["moss", "ucb"])
+def test_a_pending_pull_counts_in_the_bonus(name):
+    means = np.linspace(0.3, 0.6, 7)
+    learner = BanditLearner(name, pulls=300, arms=7)
+    for arm in [learner.ask() for _ in means]:
+        learner.tell(arm, means[arm])
+    counts = np.ones(7)
+    for _ in range(100):
+        arm = learner.ask()
+        assert arm == INDEXES[name](means, counts).argmax()
+        counts[arm] += 1
+
+
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "greedy"])
+def test_a_batch_is_spread_over_arms_that_look_alike(name):
+    learner = BanditLearner(name, pulls=10_000, arms=10, available=10)
+    for _ in range(3):
+        batch = [learner.ask() for _ in range(30)]
+        for arm in batch:
+            learner.tell(arm, 1)
+    assert np.bincount(batch).max() <= 15
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_asking_one_at_a_time_is_the_simulated_rule(name):
+    means = (np.random.default_rng(0).random(200) < 0.1) * 1.0
+    asked = BanditLearner(name, pulls=200)
+    simulated = BanditLearner(name, pulls=200)
+    for _ in range(200):
+        arm = asked.ask()
+        asked.tell(arm, means[arm])
+    simulated.simulate(means, 200)
+    assert asked.counts.tolist() == simulated.counts.tolist()

@@ -86,10 +86,39 @@ class BanditLearner:
         self._arms[-1, rules.INDEX] = -1
         self._tree = np.full(2 << (self.capacity - 1).bit_length() if self._rule <= rules.SIRI else 0, self.capacity)
         self._counters = np.zeros(4, np.int64)
+        self._unfailed: list[int] = []  # for the rules that count failures: the arms whose first run goes on
 
     def ask(self) -> int:
-        """Return the arm to pull next. You may ask again before its reward is in."""
+        """Return the arm to pull next. You may ask again before its reward is in: pending pulls count as made."""
+        arm = self._choose_run() if self._rule >= rules.RUN else self._choose()
+        self._arms[arm, rules.PENDING] += 1
+        if rules.GREEDY < self._rule < rules.RUN:
+            rules.update_index(self._rule, self._settings, self._arms, self._tree, arm)
+        return arm
+
+    def _choose(self) -> int:
         return int(rules.choose(self._rule, self._settings, self._arms, self._tree, self._counters))
+
+    def _choose_run(self) -> int:
+        """Play several runs side by side. An arm on trial waits for its reward while there are new arms to try."""
+        arms = self._arms
+        running = np.array(self._unfailed, int)
+        is_kept = arms[running, rules.STREAK] >= self._settings[rules.SHAPE]
+        if is_kept.any():
+            self._counters[rules.CURRENT] = running[is_kept][0]
+            return self._choose()
+        if len(running):
+            self._counters[rules.CURRENT] = self.drawn - 1  # Where one pull at a time would be, once all have failed.
+        running = running[arms[running, rules.FAILED] == 0]
+        self._unfailed = running.tolist()
+        pending = arms[running, rules.PENDING]
+        if len(running) and (pending.min() == 0 or self.drawn == self.capacity):
+            self._counters[rules.CURRENT] = running[pending.argmin()]
+        elif self.drawn < self.capacity:
+            self._unfailed.append(self.drawn)
+            self._counters[rules.CURRENT] = self.drawn
+            self._counters[rules.DRAWN] += 1
+        return self._choose()
 
     def tell(self, arm: int, reward: float) -> None:
         """Report the reward of one pull."""
@@ -98,6 +127,7 @@ class BanditLearner:
             raise InputError(f"Arm {arm!r} was never asked for. Tell only of arms that ask() returned.")
         if not isinstance(reward, Real | np.bool_) or not low <= reward <= high:
             raise InputError(f"Arm {arm} paid {reward!r}, outside {low:g} to {high:g}. Set rewards=(least, greatest).")
+        self._arms[arm, rules.PENDING] = max(self._arms[arm, rules.PENDING] - 1, 0)
         share = (float(reward) - low) / (high - low)
         rules.record(self._rule, self._settings, self._arms, self._tree, int(arm), share, self._rng.random())
 

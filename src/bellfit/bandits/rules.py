@@ -15,8 +15,8 @@ from bellfit.base.kernels import kernel
 # Rules. The first four keep their arms in the tournament.
 GREEDY, MOSS, UCB, SIRI, UCB_AIR, RUN, RUN_WITH_RECALL = range(7)
 # Columns of `arms`
-COLUMNS = 6
-PULLS, TOTAL, SQUARES, INDEX, STREAK, FAILED = range(COLUMNS)
+COLUMNS = 7
+PULLS, TOTAL, SQUARES, INDEX, STREAK, FAILED, PENDING = range(COLUMNS)
 SPREAD, RARITY = STREAK, FAILED  # UCB-AIR counts no failures, and keeps the two terms of its bonus there.
 # Entries of `counters`
 ASKED, DRAWN, CURRENT, OWED = range(4)
@@ -36,10 +36,10 @@ def choose(rule: int, settings: Floats, arms: Floats, tree: Ints, counters: Ints
             counters[OWED] -= 1
         else:
             arm = tree[1]
-            if arms[arm, PULLS] == 0:  # No reward has come back yet.
+            if arm >= drawn:  # No arm has an index yet.
                 arm = (counters[ASKED] - 1) % drawn
             elif rule == SIRI:
-                counters[OWED] = int(arms[arm, PULLS]) - 1
+                counters[OWED] = int(arms[arm, PULLS] + arms[arm, PENDING]) - 1
     elif rule == UCB_AIR:
         if drawn < min(counters[ASKED] ** settings[SHAPE], settings[ARMS]):
             arm = drawn
@@ -68,15 +68,23 @@ def record(rule: int, settings: Floats, arms: Floats, tree: Ints, arm: int, rewa
     arms[arm, PULLS] += 1
     arms[arm, TOTAL] += reward
     arms[arm, SQUARES] += reward * reward
-    pulls = arms[arm, PULLS]
-    index = arms[arm, TOTAL] / pulls
     if rule >= RUN:
         if reward <= coin:
             arms[arm, FAILED] = 1
         elif arms[arm, FAILED] == 0:
             arms[arm, STREAK] += 1
-    elif rule == UCB_AIR:
-        arms[arm, SPREAD] = math.sqrt(2 * max(arms[arm, SQUARES] / pulls - index * index, 0.0) / pulls)
+    update_index(rule, settings, arms, tree, arm)
+
+
+@register_jitable(inline="always")
+def update_index(rule: int, settings: Floats, arms: Floats, tree: Ints, arm: int) -> None:
+    """A pending pull shrinks the bonus as a finished one does, and leaves the mean alone (Liu and others, 2020)."""
+    told = arms[arm, PULLS]
+    pulls = told + arms[arm, PENDING]
+    index = arms[arm, TOTAL] / told if told else 0.5
+    if rule == UCB_AIR:
+        variance = max(arms[arm, SQUARES] / told - index * index, 0.0) if told else 0.25
+        arms[arm, SPREAD] = math.sqrt(2 * variance / pulls)
         arms[arm, RARITY] = 3 / pulls
     elif rule == MOSS and settings[ARMS] * pulls < settings[HORIZON]:
         index += math.sqrt(math.log(settings[HORIZON] / (settings[ARMS] * pulls)) / pulls)
