@@ -60,11 +60,11 @@ def grid(side, goal=None, slips=(0.8, 0.1, 0.0, 0.1)):
     return from_entries(pairs, targets, np.broadcast_to(slips, targets.shape), moves.shape), rewards
 
 
-def dense(states, actions):
+def dense(states, actions, signed=False):
     rng = np.random.default_rng(0)
     transitions = rng.random((states, actions, states))
     transitions /= transitions.sum(axis=2, keepdims=True)
-    return transitions, rng.random((states, actions))
+    return transitions, rng.normal(size=(states, actions)) if signed else rng.random((states, actions))
 
 
 def inventory(capacity, orders, demands=30):
@@ -94,6 +94,7 @@ FAMILIES = [
     ("grid 300 x 300, one goal", lambda: grid(300, goal=0), 0.999, None, True),
     ("grid 300 x 300, random rewards", lambda: grid(300), 0.999, None, True),
     ("dense, 1,000 x 50", lambda: dense(1000, 50), 0.99, None, True),
+    ("dense, 800 x 40, rewards of either sign", lambda: dense(800, 40, signed=True), 0.995, None, True),
     ("inventory, 2,001 x 100", lambda: inventory(2000, 100), 0.99, None, True),
     ("queue, 20,000 x 10", lambda: queue(20_000), 0.999, None, True),
     ("horizon 100, random sparse, 20,000 x 10", lambda: random_sparse(20_000), 1.0, 100, False),

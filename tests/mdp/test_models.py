@@ -6,6 +6,7 @@ import gymnasium
 import numpy as np
 import polars as pl
 import pytest
+from gymnasium.envs.toy_text import FrozenLakeEnv
 from scipy import sparse
 
 from bellfit import FiniteMDP, evaluate_policy, from_mdptoolbox, from_quantecon, occupancy, read_model, solve
@@ -163,3 +164,41 @@ def test_icu_sepsis():
     assert evaluate_policy(mdp, clinicians).start_value == pytest.approx(0.781845, abs=1e-6)
     assert evaluate_policy(mdp, np.full((716, 25), 0.04)).start_value == pytest.approx(0.780071, abs=1e-6)
     assert occupancy(mdp, clinicians)[:713].sum() == pytest.approx(9.24, abs=0.005)
+
+
+def firm_lake():
+    return gymnasium.make("FrozenLake-v1", is_slippery=False)
+
+
+def test_wrappers_that_map_rewards_or_actions_change_the_model():
+    scaled = gymnasium.wrappers.TransformReward(firm_lake(), lambda reward: 10 * reward - 0.1)
+    assert solve(read_model(gymnasium.wrappers.FlattenObservation(scaled), 1.0)).start_value == pytest.approx(9.4)
+    assert solve(read_model(gymnasium.wrappers.ClipReward(scaled, 0, 2), 1.0)).start_value == pytest.approx(2)
+    sideways = gymnasium.wrappers.TransformAction(firm_lake(), lambda action: 2 * action, gymnasium.spaces.Discrete(2))
+    assert solve(read_model(sideways, 0.9)).start_value == pytest.approx(0)
+
+
+class ShapedByPlace(gymnasium.RewardWrapper):
+    def reward(self, reward):
+        return reward + getattr(self.unwrapped, "s", 0)
+
+
+class Toll(FrozenLakeEnv):
+    def step(self, action):
+        state, reward, *rest = super().step(action)
+        return state, reward - 1, *rest
+
+
+@pytest.mark.parametrize(
+    ("make", "words"),
+    [
+        (lambda: gymnasium.make("Taxi-v4", fickle_passenger=True), "fickle"),
+        (lambda: gymnasium.wrappers.NormalizeReward(firm_lake()), "NormalizeReward"),
+        (lambda: gymnasium.wrappers.StickyAction(firm_lake(), 0.3), "StickyAction"),
+        (lambda: ShapedByPlace(firm_lake()), "table does not allow"),
+        (Toll, "table does not allow"),
+    ],
+)
+def test_an_environment_that_departs_from_its_table_is_refused(make, words):
+    with pytest.raises(InputError, match=words):
+        read_model(make(), 0.9)

@@ -312,3 +312,24 @@ def test_a_route_that_takes_ages_does_not_spoil_the_start():
 def test_a_model_in_which_nothing_happens(gamma):
     mdp = FiniteMDP(sparse.csr_array((200, 200)), np.ones((200, 1)), gamma, terminal=np.ones(200, bool))
     assert not solve(mdp).v.any()
+
+
+@pytest.mark.parametrize("concentration", [0.05, 1, 100])
+def test_the_bound_on_a_dense_row_holds_and_is_nearly_attained(concentration):
+    transitions = np.random.default_rng(0).dirichlet(np.full(200, concentration), (200, 4))
+    model = rows.Rows.of(FiniteMDP(transitions, np.zeros((200, 4)), 0.9).stage(), 0.9)
+    sharpest = model.matrix[np.square(model.matrix).sum(axis=1).argmax()]
+    for values in (sharpest, 1e6 * sharpest - 1e3):
+        assert 0 <= model.largest_expectation(values) - (model.matrix @ values).max() <= 1e-6 * np.ptp(values)
+
+
+@pytest.mark.parametrize("scale", [1, 1000])
+def test_a_dense_model_with_rewards_of_either_sign(scale):
+    rng = np.random.default_rng(0)
+    transitions = rng.dirichlet(np.ones(150), (150, 8))
+    rewards = scale * (rng.normal(size=(150, 1)) + 0.2 * rng.normal(size=(150, 8)))
+    solution = solve(FiniteMDP(transitions, rewards, 0.995), 1e-8)
+    chosen = np.arange(150), solution.actions
+    exact = np.linalg.solve(np.eye(150) - 0.995 * transitions[chosen], rewards[chosen])
+    assert solution.v == pytest.approx(exact, abs=2e-8)
+    assert (rewards + 0.995 * transitions @ exact).max(axis=1) == pytest.approx(exact, abs=2e-8)

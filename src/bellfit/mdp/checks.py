@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.arrays import Bools, Floats
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError, LimitError
-from bellfit.base.kernels import in_threads, kernel
+from bellfit.base.kernels import in_threads
 from bellfit.mdp.rows import jobs, stored
 from bellfit.mdp.stage import Census, Matrix, Outcomes, Stage, scaled_rows
+from bellfit.mdp.sweeps import scan
 
 # Probabilities typed with six decimals, or kept in 32 bits, miss 1 by less than this. Such rows are rescaled.
 SUM_TOLERANCE = 1e-5
@@ -69,26 +70,9 @@ def take_census(matrix: Matrix, allowed: Bools) -> tuple[Census, bool]:
     """Also return whether every entry is 0 or more, and no row's sum is far above 1."""
     indptr, data = stored(matrix)
     flat = allowed.reshape(-1)
-    parts = in_threads(lambda job: _scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
-    misses, bad, widths, nonzeros = zip(*parts, strict=True)
-    return Census(max(misses), max(widths), sum(nonzeros)), not any(bad)
-
-
-@kernel
-def _scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> tuple[float, int, int, int]:
-    """Return the largest miss of a row's sum, the count of bad entries, the widest row and the count of nonzeros."""
-    worst, bad, width, nonzeros = 0.0, 0, 0, 0
-    for row in range(np.uint64(start), np.uint64(stop)):
-        total, filled = 0.0, 0
-        for entry in range(np.uint64(indptr[row]), np.uint64(indptr[row + np.uint64(1)])):
-            total += data[entry]
-            filled += data[entry] != 0
-            bad += not data[entry] >= 0
-        if allowed[row]:
-            worst, width = max(worst, abs(total - 1)), max(width, filled)
-        bad += total > 2
-        nonzeros += filled
-    return worst, bad, width, nonzeros
+    parts = in_threads(lambda job: scan(indptr, data, flat, *job), jobs(len(flat), len(data)))
+    misses, bad, widths, nonzeros, squares = zip(*parts, strict=True)
+    return Census(max(misses), max(widths), sum(nonzeros), max(squares)), not any(bad)
 
 
 def checked_stage(matrix: Matrix, rewards: Floats | Outcomes, allowed: Bools, terminal: Bools, name: Namer) -> Stage:
@@ -158,24 +142,24 @@ def _mean_rewards(
     """Return the (S, A) means, and the outcomes if some pair's reward is random."""
     if isinstance(rewards, Outcomes):
         pairs = np.repeat(np.arange(live.size), np.diff(rewards.first))
-        next_states, chances, paid = rewards.next_states, rewards.probabilities, rewards.rewards
+        next_states, probabilities, paid = rewards.next_states, rewards.probabilities, rewards.rewards
     else:
         entries = sparse.coo_array(matrix)
-        pairs, next_states, chances = entries.row, entries.col, entries.data
+        pairs, next_states, probabilities = entries.row, entries.col, entries.data
         paid = rewards.reshape(matrix.shape)[pairs, next_states]
-    kept = live.reshape(-1)[pairs] & (chances > 0)
+    kept = live.reshape(-1)[pairs] & (probabilities > 0)
     ended = np.flatnonzero(np.repeat(terminal, live.shape[1]))
     loops = ended, ended // live.shape[1], np.ones(len(ended)), np.zeros(len(ended))
     columns = [
-        np.append(part[kept], loop) for part, loop in zip((pairs, next_states, chances, paid), loops, strict=True)
+        np.append(part[kept], loop) for part, loop in zip((pairs, next_states, probabilities, paid), loops, strict=True)
     ]
     order = np.argsort(columns[0], kind="stable")
-    pairs, next_states, chances, paid = (column[order] for column in columns)
-    chances /= np.bincount(pairs, chances, live.size)[pairs]
+    pairs, next_states, probabilities, paid = (column[order] for column in columns)
+    probabilities /= np.bincount(pairs, probabilities, live.size)[pairs]
     first = np.searchsorted(pairs, np.arange(live.size + 1))
     if (paid == paid[first[pairs]]).all():
         means: Any = np.zeros(live.size)
         means[pairs] = paid
         return means.reshape(live.shape), None
-    means = np.bincount(pairs, chances * paid, live.size)
-    return means.reshape(live.shape), Outcomes(first, next_states, chances, paid)
+    means = np.bincount(pairs, probabilities * paid, live.size)
+    return means.reshape(live.shape), Outcomes(first, next_states, probabilities, paid)

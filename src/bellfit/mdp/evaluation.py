@@ -41,10 +41,10 @@ def action_probabilities(mdp: FiniteMDP, policy: Any) -> Floats:
         given = np.where((unsaid & _indifferent(mdp))[..., None], allowed / allowed.sum(axis=2, keepdims=True), given)
     sums = given.sum(axis=2, keepdims=True)
     for step in range(max(len(given), len(mdp.stages))):
-        chances, named = given[step % len(given)], step if mdp.horizon else None
-        if (wrong := ~((chances >= 0) & (np.abs(sums[step % len(given)] - 1) <= SUM_TOLERANCE))).any():
+        probabilities, named = given[step % len(given)], step if mdp.horizon else None
+        if (wrong := ~((probabilities >= 0) & (np.abs(sums[step % len(given)] - 1) <= SUM_TOLERANCE))).any():
             raise InputError(f"{mdp.name(wrong.argmax(), named)}: the policy's probabilities here are no distribution.")
-        if (wrong := (chances > 0) & ~mdp.stage(step).allowed).any():
+        if (wrong := (probabilities > 0) & ~mdp.stage(step).allowed).any():
             raise InputError(f"{mdp.name(wrong.argmax(), named)}: the policy takes this action, which is unavailable.")
     return np.broadcast_to(given / sums, (steps, *shape))
 

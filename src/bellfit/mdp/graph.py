@@ -21,11 +21,11 @@ def routes(rows: Rows, goals: Bools, policy: Ints) -> Bools:
     states can reach a goal.
     """
     order = np.empty(rows.states, np.uint32)
-    distances, chances = np.where(goals, 0, -1), np.zeros(len(rows.rewards))
+    distances, probabilities = np.where(goals, 0, -1), np.zeros(len(rows.rewards))
     order[: np.count_nonzero(goals)] = np.flatnonzero(goals)
-    _search(*_incoming(rows), rows.owner, rows.rewards, int(goals.sum()), order, distances, chances)
+    _search(*_incoming(rows), rows.owner, rows.rewards, int(goals.sum()), order, distances, probabilities)
     closer = np.empty_like(policy)
-    best_rows(rows.first, chances, closer)
+    best_rows(rows.first, probabilities, closer)
     np.copyto(policy, closer, where=distances > 0)
     return distances >= 0
 
@@ -40,7 +40,7 @@ def _search(
     found: int,
     order: Ints,
     distances: Ints,
-    chances: Floats,
+    probabilities: Floats,
 ) -> None:
     done = 0
     while done < found:
@@ -54,7 +54,7 @@ def _search(
                     distances[source], order[found] = distances[state] + 1, source
                     found += 1
                 if distances[source] > distances[state]:
-                    chances[row] += data[entry]
+                    probabilities[row] += data[entry]
 
 
 def end_components(rows: Rows, usable: Bools) -> tuple[Bools, Ints]:

@@ -50,7 +50,7 @@ class Greedy:
         if self._wide and self._rounding and rows.reach is not None:  # One backup would not repay finding the reach.
             most = np.maximum.reduceat(np.append(v - self._last, 0.0), rows.reach)[::2]
         elif most is None:
-            most = float((v - self._last).max())
+            most = rows.largest_expectation(v - self._last)
         if rows.gamma == 1:
             most = (most + abs(most)) / 2  # A row that may stop does not fall with the values.
         self._drift += rows.gamma * most + (rows.sum_error + 4 * UNIT_ROUNDOFF) * abs(most) + self._rounding

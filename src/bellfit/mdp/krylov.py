@@ -50,10 +50,10 @@ def _flow_order(
 ) -> None:
     """Sort the states by how many likeliest moves lie between them and a cycle of such moves, farthest first."""
     for state in range(len(order)):
-        chance, target = 0.0, np.uint32(state)
+        probability, target = 0.0, np.uint32(state)
         for entry in range(np.uint64(indptr[state]), np.uint64(indptr[state + 1])):
             weight = data[entry] * (indices[entry] != state)
-            target, chance = indices[entry] if weight > chance else target, max(chance, weight)
+            target, probability = indices[entry] if weight > probability else target, max(probability, weight)
         likeliest[state] = target
     for source in range(len(order)):
         length, here = 0, np.uint32(source)

@@ -13,7 +13,7 @@ from bellfit.mdp.chain import Chains
 from bellfit.mdp.episodic import with_free_moves
 from bellfit.mdp.graph import end_components
 from bellfit.mdp.greedy import Greedy, enclosure
-from bellfit.mdp.methods import EXACT_SHRINK, Method, automatic
+from bellfit.mdp.methods import EXACT_SHRINK, ROUGH_SHRINK, SMALL_STATES, Method, automatic
 from bellfit.mdp.rows import UNIT_ROUNDOFF, Rows
 
 # A policy whose episodes are longer than this is too ill-conditioned to start from.
@@ -35,7 +35,10 @@ class Proven:
 def solve_discounted(rows: Rows, method: Method, tol: float, progress: Progress) -> Proven:
     """Aim for `tol`, and return what can be proven."""
     greedy, gamma = Greedy(rows), rows.gamma
-    backup = method(greedy, rows.rewards[greedy.policy], 1.8 * tol * (1 - gamma) / (gamma or 1), progress)
+    start = rows.rewards[greedy.policy]
+    if rows.dense and rows.states > SMALL_STATES:  # Near values first, since a backup may have to read every row.
+        start = Chains(rows).by_series(greedy.policy, start, float(np.ptp(start)), ROUGH_SHRINK)[0]
+    backup = method(greedy, start, 1.8 * tol * (1 - gamma) / (gamma or 1), progress)
     shift, bound = enclosure(rows, backup)
     if bound > tol > 2 * backup.rounding / (1 - gamma):  # Rounding took more than the tenth that was left for it.
         backup = method(greedy, backup.v + shift, tol * (1 - gamma) / 2, progress)
@@ -147,11 +150,19 @@ def refine(rows: Rows, rough: Proven, tol: float, progress: Progress) -> Proven:
     With the rewards r + gamma P v - v, formed in extended precision, the optimal values are v* - v. Those are tiny,
     and so is their rounding.
     """
-    v, advantages = rough.v.astype(np.longdouble), np.empty(len(rows.rewards))
-    for part in blocks(len(advantages), max(1, 10**6 * len(advantages) // max(rows.matrix.size, 1))):
+    size = float(np.abs(rough.v).max())
+    gaps = rough.v[rows.owner] - (rows.rewards + rows.gamma * (rows.matrix @ rough.v))
+    # Extended precision is slow, and a row that falls short by more than the error so far cannot be optimal.
+    may_be_optimal = gaps <= 3 * (rough.bound + rows.rounding(size))
+    may_be_optimal[rough.policy] = True
+    kept = np.flatnonzero(may_be_optimal)
+    v = rough.v.astype(np.longdouble)
+    advantages = np.full(len(rows.rewards), -np.inf)
+    for block in blocks(len(kept), max(1, 10**6 * len(advantages) // max(rows.matrix.size, 1))):
+        part = kept[block]
         following = rows.matrix[part].astype(np.longdouble) @ v
         advantages[part] = rows.rewards[part] + rows.gamma * following - v[rows.owner[part]]
-    size, shaped = float(np.abs(rough.v).max()), replace(rows, rewards=advantages)
+    shaped = replace(rows, rewards=advantages)
     noise = rows.rounding(size) * float(np.finfo(np.longdouble).eps / np.finfo(float).eps)
     if rows.gamma < 1:
         rest = solve_discounted(shaped, automatic, tol / 2, progress)

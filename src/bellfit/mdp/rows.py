@@ -3,6 +3,7 @@
 Indices are unsigned, which spares Numba a test for negative ones. A dense matrix has no `indices`.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -68,6 +69,7 @@ class Rows:
     gamma: float
     width: int  # the most nonzero entries in a row
     sum_error: float  # no row sums to more than 1 + this, and unless gamma is 1 none to less than 1 - this
+    squared_norm: float = 1.0  # at least that of any available row
 
     @classmethod
     def of(cls, stage: Stage, gamma: float) -> "Rows":
@@ -78,7 +80,7 @@ class Rows:
         rewards = stage.rewards if complete else np.where(stage.allowed, stage.rewards, -np.inf)
         first = np.arange(0, rewards.size + 1, rewards.shape[1], dtype=np.uint32)
         sum_error = census.sum_error + census.width * UNIT_ROUNDOFF
-        return cls(first, rewards.reshape(-1), matrix, gamma, census.width, sum_error)
+        return cls(first, rewards.reshape(-1), matrix, gamma, census.width, sum_error, census.squared_norm)
 
     @property
     def states(self) -> int:
@@ -108,6 +110,20 @@ class Rows:
         ranges, marks = np.empty((self.states, 2), np.int64), indptr[self.first]
         in_threads(lambda job: _find_ranges(marks, indices, ranges, *job), jobs(self.states, len(indices)))
         return ranges.ravel() if REACH_DENSITY * np.diff(ranges).sum() <= len(indices) else None
+
+    def largest_expectation(self, values: Floats) -> float:
+        """Bound E[values(s')] from above, for every row that sums to one.
+
+        By Cauchy-Schwarz a row p lies within |p - uniform| |values - mean| of the mean. For rows that are spread over
+        many states that is far below the largest value.
+        """
+        largest = float(values.max())
+        if not self.dense or self.gamma == 1 or self.matrix.size < JOB_ENTRIES:
+            return largest
+        mean = float(values.mean())
+        slack = 4 * (self.sum_error + self.states * UNIT_ROUNDOFF)
+        radius = math.sqrt(max(self.squared_norm - 1 / self.states, 0.0) + slack)
+        return min(largest, mean + radius * float(np.linalg.norm(values - mean)) + slack * float(np.abs(values).max()))
 
     def rounding(self, size: float) -> float:
         """Bound the floating-point error of one backup, where no value is larger than `size`."""

@@ -37,6 +37,7 @@ class Census:
     sum_error: float  # the most by which a row's computed sum misses 1
     width: int  # the most nonzero entries in an available action's row
     nonzeros: int
+    squared_norm: float  # the largest of an available action's row
 
 
 @dataclass(frozen=True, eq=False)

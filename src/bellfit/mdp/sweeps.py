@@ -8,13 +8,16 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.kernels import kernel
 
 ONE = np.uint64(1)
 # How many rows ahead to ask for memory, and how many states share one list of rows to read.
 AHEAD = np.uint64(16)
 BATCH = 512
+# In entries: a cache line, and a page of memory.
+LINE = np.uint64(8)
+PAGE = np.uint64(512)
 
 
 def _prefetch_hint(_: Any, array: Any, index: Any) -> Any:
@@ -31,6 +34,35 @@ def _prefetch_hint(_: Any, array: Any, index: Any) -> Any:
 
 
 _prefetch: Any = intrinsic(_prefetch_hint)
+
+
+@kernel
+def scan(indptr: Ints, data: Floats, allowed: Bools, start: int, stop: int) -> tuple[float, int, int, int, float]:
+    """Return the largest miss of a row's sum, the count of flaws, the widest row, the nonzeros and the largest squared
+    norm of a row."""
+    worst = 0.0
+    flaws = width = nonzeros = 0
+    squared_norm = 0.0
+    for row in range(np.uint64(start), np.uint64(stop)):
+        begin = np.uint64(indptr[row])
+        end = np.uint64(indptr[row + ONE])
+        if end - begin <= PAGE:  # Within a longer row the processor foresees the reads by itself.
+            for entry in range(begin + LINE, end, LINE):
+                _prefetch(data, np.uint64(entry) + PAGE + PAGE)
+        total = squares = 0.0
+        filled = 0
+        for entry in range(begin, end):
+            total += data[entry]
+            squares += data[entry] * data[entry]
+            filled += data[entry] != 0
+            flaws += not data[entry] >= 0
+        if allowed[row]:
+            worst = max(worst, abs(total - 1))
+            width = max(width, filled)
+            squared_norm = max(squared_norm, squares)
+        flaws += total > 2
+        nonzeros += filled
+    return worst, flaws, width, nonzeros, squared_norm
 
 
 @kernel

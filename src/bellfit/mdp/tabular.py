@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bellfit.tables.table import InputTable, Source
 
 MAX_PAIRS = 10**8
-MOST_SLIPS = 20  # With more terminal states than this, they are the model's design.
+MAX_SLIPS = 20  # With more terminal states than this, they are the model's design.
 END = "(end)"
 """The label of the terminal state that is added, after the others, for the transitions that end the process."""
 
@@ -56,7 +56,7 @@ def _model(
         (listed.steps * count + listed.states) * width + listed.actions, (resting[0] * count + resting[1]) * width
     )
     order = np.argsort(pairs, kind="stable")
-    targets, chances, rewards = (
+    targets, probabilities, rewards = (
         np.append(column, np.full(len(resting[0]), filler))[order]
         for column, filler in ((listed.next_states, -1), (listed.probabilities, 1.0), (listed.rewards, 0.0))
     )
@@ -65,7 +65,7 @@ def _model(
     for step in range(steps):
         marks = first[step * count * width : (step + 1) * count * width + 1]
         part = slice(marks[0], marks[-1])
-        law = Outcomes(marks - marks[0], targets[part] % count, chances[part], rewards[part])
+        law = Outcomes(marks - marks[0], targets[part] % count, probabilities[part], rewards[part])
         matrices.append(
             sparse.csr_array((law.probabilities, law.next_states, law.first), (count * width, count), copy=True)
         )
@@ -95,23 +95,23 @@ def from_table(
     ended = np.zeros(table.rows, bool)
     for column in filter(None, map(table.find, ("terminated", "terminal", "done"))):
         ended |= table.flags(column)
-    chances = table.numbers(probability)
-    wrong = (chances < 0) | (chances > 1 + SUM_TOLERANCE)
+    probabilities = table.numbers(probability)
+    wrong = (probabilities < 0) | (probabilities > 1 + SUM_TOLERANCE)
     if wrong.any():
         where = (table.frame.item(int(wrong.argmax()), column) for column in (state, action))
         table.refuse_any(wrong, probability, 'in state "{}", action "{}". Give one from 0 to 1.'.format(*where))
 
-    both = _labels(table, chances, state, next_state)
+    both = _labels(table, probabilities, state, next_state)
     missing = both.is_null().to_numpy()
     table.refuse_any(missing[: table.rows], state, "where a label is needed. Fill it in, or remove the row.")
     table.refuse_any(missing[table.rows :] & ~ended, next_state, "where a label is needed. Name a state.")
     unused = np.append(np.zeros(table.rows, bool), ended)
     states, codes = _encode(both.clone().scatter(np.flatnonzero(unused), None))
-    actions, action_codes = _encode(_labels(table, chances, action))
+    actions, action_codes = _encode(_labels(table, probabilities, action))
     states = table.as_stored(state, states, codes[: table.rows])
     actions = table.as_stored(action, actions, action_codes)
     steps, horizon = _steps(table, horizon)
-    listed = Listed(steps, codes[: table.rows], action_codes, codes[table.rows :], chances, table.numbers(reward))
+    listed = Listed(steps, codes[: table.rows], action_codes, codes[table.rows :], probabilities, table.numbers(reward))
     _refuse_misspelt_ends(table, next_state, states, listed)
     if start is not None:
         start = index_of(start, states, table.name)
@@ -136,14 +136,14 @@ def _refuse_misspelt_ends(table: "InputTable", column: str, states: list[Any], l
         for end in ends:
             written = fold(states[end])
             meant = spellings.get(written)
-            if meant is None and mentions[end] == 1 and len(ends) <= MOST_SLIPS:
+            if meant is None and mentions[end] == 1 and len(ends) <= MAX_SLIPS:
                 meant = next((label for known, label in spellings.items() if is_slip(written, known)), None)
             if meant:
                 mend = f'If it is "{meant}", spell it so. If the process ends there, say so in a column "terminated".'
                 table.refuse_any(listed.next_states == end, column, f"which has no rows. {mend}")
 
 
-def _labels(table: "InputTable", chances: Floats, column: str, *more: str) -> "pl.Series":
+def _labels(table: "InputTable", probabilities: Floats, column: str, *more: str) -> "pl.Series":
     """Read labels as a log's are. Spellings of one word stay apart only where each has a whole law of its own."""
     import polars as pl
 
@@ -159,7 +159,7 @@ def _labels(table: "InputTable", chances: Floats, column: str, *more: str) -> "p
         return labels
     merged = labels.replace(usual)
     keys = [name for name in map(table.find, ("state", "action", "step")) if name and name != column]
-    pairs = table.frame.select(*keys, merged.head(table.rows).alias(column), pl.Series(" chance", chances))
+    pairs = table.frame.select(*keys, merged.head(table.rows).alias(column), pl.Series(" chance", probabilities))
     totals = pairs.group_by(*keys, column).sum()[" chance"]
     return labels if (totals > 1 + SUM_TOLERANCE).any() else merged
 
@@ -194,23 +194,25 @@ def index_of(label: Any, states: Sequence[Any], name: str) -> int:
 
 def from_gymnasium(env: Any, gamma: float | None = None, *, horizon: int | None = None, start: Any = None) -> FiniteMDP:
     """Read the table `P` of a toy-text environment, or of the one with this id. Its time limit plays no part."""
-    if isinstance(env, str):
-        import gymnasium
+    import gymnasium
 
+    from bellfit.mdp.toy_text import transition_table
+
+    if isinstance(env, str):
         try:
             env = gymnasium.make(env)
         except (gymnasium.error.Error, ImportError, TypeError, ValueError) as error:
             raise InputError(f"{env} is neither a file nor a Gymnasium id that can be made: {error}") from error
-    inner = env.unwrapped
-    if not isinstance(getattr(inner, "P", None), dict):
-        raise InputError(f"{inner} has no table of transitions. Use a toy-text environment, such as FrozenLake-v1.")
-    states, actions = sorted(inner.P), sorted({action for row in inner.P.values() for action in row})
+    table = transition_table(env)
+    states = sorted(table)
+    actions = sorted({action for row in table.values() for action in row})
     index = {state: number for number, state in enumerate(states)}
     entries = [
-        (0, index[state], actions.index(action), -1 if ended else index[target], float(chance), float(reward))
-        for state, row in inner.P.items()
+        (0, index[state], actions.index(action), -1 if ended else index[target], float(probability), float(reward))
+        for state, row in table.items()
         for action, outcomes in row.items()
-        for chance, target, reward, ended in outcomes
+        for probability, target, reward, ended in outcomes
     ]
+    inner = env.unwrapped
     first = getattr(inner, "initial_state_distrib", None) if start is None else index_of(start, states, str(inner))
     return _model(Listed(*map(np.array, zip(*entries, strict=True))), states, actions, gamma, horizon, first)

@@ -20,8 +20,8 @@ from bellfit.simulators.protocols import Outcome
 
 _WARM_UP = 200  # transitions of random play before the first step
 _EXPLORING_SHARE = 0.3  # of the episodes, over which epsilon falls from 1
-_MOST_BYTES = 1 << 30  # of remembered states
-_MOST_FLAGS = 1024
+_MAX_BYTES = 1 << 30  # of remembered states
+_MAX_FLAGS = 1024
 _LOOSE = 1e3  # Bounds this many times wider than the observed spread say nothing about the scale.
 
 
@@ -70,7 +70,7 @@ class DQN:
 
 def _embedding(space: spaces.Space[Any], states: Floats) -> Standardiser:
     """Give a Discrete observation one flag a value. Scale numbers by their bounds too, since random play stays put."""
-    if isinstance(space, spaces.Discrete) and space.start >= 0 and space.n <= _MOST_FLAGS:
+    if isinstance(space, spaces.Discrete) and space.start >= 0 and space.n <= _MAX_FLAGS:
         levels = np.arange(space.start, space.start + space.n)
         return Standardiser(np.zeros_like(levels), levels, np.zeros(len(levels)), np.ones(len(levels)))
     spread = np.where(np.ptp(states, axis=0) > 0, states.std(axis=0), 1.0)
@@ -87,7 +87,7 @@ class DeepLearner:
         self._settings, self._task, self._rng = settings, task, rng
         schema = task.observations.schema
         self._width = len(schema.columns) - (schema.clock is not None)
-        self._size = min(settings.memory, task.episodes * task.horizon, _MOST_BYTES // (16 * self._width))
+        self._size = min(settings.memory, task.episodes * task.horizon, _MAX_BYTES // (16 * self._width))
         self._states = np.empty((2, self._size, self._width))  # before and after
         self._action, (self._reward, self._discount) = np.empty(self._size, np.int32), np.empty((2, self._size))
         self._count = self._trained_at = 0

@@ -93,7 +93,7 @@ class _Regression:
         self.inverses = np.tile(np.eye(dimension) / ridge, (groups, 1, 1))
         self.edges, self.sums = np.zeros((4, 3), np.int64), np.zeros((4, 3))
         self.moments = np.zeros((groups, dimension))
-        self.has_chance = False  # whether some point and action have led to two places
+        self.is_stochastic = False  # whether some point and action have led to two places
         self._pairs: set[tuple[int, int]] = set()
         self.point_numbers: dict[bytes, int] = {}
         self.edge_numbers: dict[tuple[int, int, int], int] = {}
@@ -115,7 +115,7 @@ class _Regression:
             if edge == len(self.edges):
                 self.edges, self.sums = _doubled(self.edges), _doubled(self.sums)
             self.edges[edge] = transition
-            self.has_chance |= transition[:2] in self._pairs
+            self.is_stochastic |= transition[:2] in self._pairs
             self._pairs.add(transition[:2])
         data = (self.points, self.widths, self.inverses, self.edges, self.sums, len(self.point_numbers))
         return kernels.record(*data, edge, reward, probe, self.moments)
@@ -156,7 +156,7 @@ class LinearLearner:
     def plan(self, episode: int) -> None:
         self._coins = self._rng.random(self._task.horizon).tolist()
         scouts = self._settings.scouting and episode >= _FIRST_SCOUT and self._task.may_scout(episode)
-        scouts = scouts and any(layer.has_chance for layer in self._views[0])
+        scouts = scouts and any(layer.is_stochastic for layer in self._views[0])
         scouts = scouts and any(layer.widths.max() > 1 / _LITTLE_TRIED for layer in self._shared[:1] or self._views[0])
         self._solve(self._scale.widened(_SCOUT_FACTOR) if scouts else self._scale, explore=True)
 

@@ -25,7 +25,7 @@ _CELLS_A_RANGE = 24  # A grid is no finer than this across a column's bounds, un
 _FIRST_CELLS = (80, 200, 500)
 _FULL_TABLE = 2_000_000  # numbers; a larger table keeps only the steps at which a state's action changes
 _IMITATED = 50_000
-_MOST_ONE_HOT = 5000
+_MAX_ONE_HOT = 5000
 
 
 def _leaves(space: spaces.Space[Any]) -> list[Any]:
@@ -175,7 +175,7 @@ class Observations:
         if np.isin(self._first, (0, 1)).all() and (self._first.sum(axis=1) <= 1).all() and self._first.shape[1] > 2:
             return lambda observation, step: _numbers(self.space, [observation])[0]
         low, high = _bounds(self.space)
-        if has_floats(self.space) or np.log(high - low + 1).sum() > math.log(_MOST_ONE_HOT):
+        if has_floats(self.space) or np.log(high - low + 1).sum() > math.log(_MAX_ONE_HOT):
             raise InputError(
                 f"This method needs features for observations of {self.space}: a function of (observation, step) that "
                 "returns a vector. Give one, or choose the method ucbvi."

@@ -71,7 +71,7 @@ def delphi(
     """
     if not callable(expert):
         raise InputError("expert must be a function of (observation, step) that returns an action.")
-    most_queries = None if max_queries is None else check_count("max_queries", max_queries, minimum=0)
+    query_budget = None if max_queries is None else check_count("max_queries", max_queries, minimum=0)
     price = check_positive("query_price", query_price)
     setting = prepare(
         env,
@@ -82,7 +82,7 @@ def delphi(
         bound=bound,
         epsilon=epsilon,
         episodes=episodes,
-        meter=Meter(max_samples=max_samples, max_expert_queries=most_queries),
+        meter=Meter(max_samples=max_samples, max_expert_queries=query_budget),
         seed=seed,
         progress=progress,
     )
@@ -118,9 +118,9 @@ class Answers(Evidence):
         """Return the region, with a ball and an allowance that are just wide enough for it not to be empty."""
         while True:
             versions = noisy_versions(self._setting, self._rows, self.bound, self.allowance)
-            if versions.least_misfit_without_ball > versions.misfit_limit:
+            if versions.min_misfit_without_ball > versions.misfit_limit:
                 self._allow_for(versions.proven_miss(), float(versions.errors.min()))
-            elif versions.least_misfit > versions.misfit_limit:
+            elif versions.min_misfit > versions.misfit_limit:
                 self.bound *= 2
             else:
                 return versions

@@ -74,14 +74,14 @@ class Lookahead:
     """Chooses an action in the state that the simulator is in, and leaves it there.
 
     With `draws` of 1 the simulator is deterministic. Otherwise each action gets that many, and those still in the race
-    double theirs until one leads, their errors are under `resolution`, or they have `most_draws`.
+    double theirs until one leads, their errors are under `resolution`, or they have `max_draws`.
     """
 
     task: Task
     theta: Floats
     draws: int = 1
     resolution: float = math.inf
-    most_draws: int = 2**24
+    max_draws: int = 2**24
     greedy: bool = False
 
     def __call__(self, simulator: Counted, state: State) -> Look:
@@ -115,7 +115,7 @@ class Lookahead:
             unsure = [
                 index
                 for index in (racing & (errors > self.resolution)).nonzero()[0]
-                if 2 * measured[index].count <= self.most_draws
+                if 2 * measured[index].count <= self.max_draws
             ]
             if racing.sum() == 1 or not unsure:
                 return look

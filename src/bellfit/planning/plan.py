@@ -21,7 +21,8 @@ from bellfit.simulators.protocols import Features
 Status = Literal["matched", "unrealizable", "stalled", "out of budget"]
 
 _ARRAYS = ("guesses", "queries_before_guess")
-_LOOKAHEAD = ("draws", "resolution", "most_draws", "greedy")
+# The file's names, and the fields that they fill.
+_LOOKAHEAD = {"draws": "draws", "resolution": "resolution", "most_draws": "max_draws", "greedy": "greedy"}
 _TASK = ("dimension", "horizon", "gamma", "stationary")
 
 
@@ -95,7 +96,7 @@ class Plan:
         metadata = {
             "figures": self._figures(),
             "task": {name: getattr(self.policy.task, name) for name in _TASK},
-            "lookahead": {name: getattr(self.policy, name) for name in _LOOKAHEAD},
+            "lookahead": {name: getattr(self.policy, field) for name, field in _LOOKAHEAD.items()},
         }
         return archive_bytes("plan", metadata, {"theta": self.theta} | {name: getattr(self, name) for name in _ARRAYS})
 
@@ -107,7 +108,8 @@ class Plan:
 def load_plan(path: PathLike, features: Features) -> Plan:
     """Read a saved plan. `features` must be the function that it was made with."""
     metadata, arrays = read_archive(path, "plan")
-    policy = Lookahead(Task(features, **metadata["task"]), arrays.pop("theta"), **metadata["lookahead"])
+    settings = {field: metadata["lookahead"][name] for name, field in _LOOKAHEAD.items()}
+    policy = Lookahead(Task(features, **metadata["task"]), arrays.pop("theta"), **settings)
     figures = metadata["figures"]
     figures |= {"value": MeasuredReturn(**figures["value"]), "reasons": tuple(figures["reasons"])}
     return Plan(**figures | arrays, policy=policy)

@@ -13,7 +13,7 @@ from bellfit.planning.td import TD, measure_td
 from bellfit.planning.versions import CONFIDENCE, NoisyVersions
 
 FIRST_DRAWS = 1024
-_MOST_GROWTH = 4  # Errors shrink faster than foreseen as theta gets pinned, so look again before drawing more.
+_MAX_GROWTH = 4  # Errors shrink faster than foreseen as theta gets pinned, so look again before drawing more.
 
 
 @dataclass(eq=False)
@@ -58,5 +58,5 @@ def worth_a_new_row(
 def draw_more(setting: Setting, rows: Sequence[Row], draws: Floats) -> None:
     for row, wanted in zip(rows, draws, strict=True):
         if wanted > 0:
-            count = int(np.clip(wanted, row.measured.count // 8, (_MOST_GROWTH - 1) * row.measured.count))
+            count = int(np.clip(wanted, row.measured.count // 8, (_MAX_GROWTH - 1) * row.measured.count))
             row.measured += new_row(setting, row.state, row.action, count).measured

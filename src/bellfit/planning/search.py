@@ -33,7 +33,7 @@ MAX_SAMPLES = 200_000_000
 EPISODES = 300
 _SEARCH_SHARE, _CHOICE_SHARE = 0.7, 0.85  # Of the budget of samples. The rest measures the return.
 _SLACK_SHARE = 0.45  # Of epsilon: how much the noise of the rows may inflate the promise.
-_MOST_FAILED_AUDITS = 6
+_MAX_FAILED_AUDITS = 6
 
 
 class GiveUpError(Exception):
@@ -225,7 +225,7 @@ class Search:
                 evidence.mend(verdict.failure)
             elif verdict.shortfall <= setting.epsilon or evidence.against_features() is not None:
                 return verdict.shortfall
-            elif evidence.deterministic or (failed_audits := failed_audits + 1) > _MOST_FAILED_AUDITS:
+            elif evidence.deterministic or (failed_audits := failed_audits + 1) > _MAX_FAILED_AUDITS:
                 raise GiveUpError(
                     "stalled",
                     f"Every state is consistent, yet episodes earn up to {verdict.shortfall:.3g} less than promised. "
@@ -239,7 +239,7 @@ class Search:
             # Keep the look ahead cheap enough for some episodes to fit in what is left.
             left = (1 - _CHOICE_SHARE) * self._setting.max_samples
             most = max(2, min(4096, int(left / (FEW_EPISODES * length * len(self._setting.simulator.actions)))))
-            policy = dataclasses.replace(policy, draws=min(policy.draws, most), most_draws=most)
+            policy = dataclasses.replace(policy, draws=min(policy.draws, most), max_draws=most)
         earlier = list(self._guesses.values())[-2:0:-1]
         thetas = [*self._evidence.best_fit(), policy.theta, *earlier[:: len(earlier) // 3 + 1]]
         return [dataclasses.replace(policy, theta=each, greedy=greedy) for each in thetas for greedy in (True, False)]
@@ -252,7 +252,7 @@ class Search:
                 scores = list[float]()
                 for each in candidates:
                     self._setting.progress("choosing a policy", len(scores), len(candidates))
-                    rough = dataclasses.replace(each, most_draws=each.draws)
+                    rough = dataclasses.replace(each, max_draws=each.draws)
                     value = measure_return(self._setting.simulator, rough, episodes, length, seed, repeats=repeats)
                     # A mean over fewer episodes, where the budget ran out, cannot be compared.
                     scores.append(value.estimate if repeats or value.episodes == episodes else -np.inf)

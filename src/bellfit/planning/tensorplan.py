@@ -214,7 +214,7 @@ class NoisyStates(_States):
             self.nodes += 1
             rows = [self._states[state][action] for state, action in choices]
             versions = noisy_versions(self._setting, rows, self.bound, self.allowance)
-            if versions.least_misfit > versions.misfit_limit:
+            if versions.min_misfit > versions.misfit_limit:
                 continue
             theta = versions.optimistic(start)
             key, state = -float(start @ theta), self._to_branch_on(theta, choices)

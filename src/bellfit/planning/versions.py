@@ -97,12 +97,12 @@ class NoisyVersions:
             if np.all(tighter >= 0.85 * deviations):
                 break
             deviations = np.minimum(deviations, tighter)
-        self._least_ridge = 1e-9 / bound**2
-        self._most_ridge = 1e12 * (self._scales.max() ** 2 + 1 / bound**2)
-        ridge = _first_true(lambda each: self._inside(self._shrunk(each)), self._least_ridge, self._most_ridge)
+        self._min_ridge = 1e-9 / bound**2
+        self._max_ridge = 1e12 * (self._scales.max() ** 2 + 1 / bound**2)
+        ridge = _first_true(lambda each: self._inside(self._shrunk(each)), self._min_ridge, self._max_ridge)
         self.centre: Floats = self._shrunk(ridge) @ self._axes
-        self.least_misfit = self._misfit(self._shrunk(ridge))
-        self.least_misfit_without_ball = self._misfit(self._shrunk(self._least_ridge * 1e-3))
+        self.min_misfit = self._misfit(self._shrunk(ridge))
+        self.min_misfit_without_ball = self._misfit(self._shrunk(self._min_ridge * 1e-3))
 
     def _factor(self, errors: Floats) -> None:
         """Turn to the axes along which the misfit is a sum of squares."""
@@ -145,12 +145,12 @@ class NoisyVersions:
 
         def optimum(ridge: float) -> Floats:
             centre, stretched = self._shrunk(ridge), direction / (self._scales**2 + ridge)
-            room = self.least_misfit + CONFIDENCE**2 - self._misfit(centre) + ridge * (self.bound**2 - centre @ centre)
+            room = self.min_misfit + CONFIDENCE**2 - self._misfit(centre) + ridge * (self.bound**2 - centre @ centre)
             return centre + stretched * math.sqrt(max(room, 0.0) / (stretched @ direction))
 
         if not direction.any():
             return self.centre
-        ridge = _first_true(lambda each: self._inside(optimum(each)), self._least_ridge, self._most_ridge)
+        ridge = _first_true(lambda each: self._inside(optimum(each)), self._min_ridge, self._max_ridge)
         return optimum(ridge) @ self._axes
 
     def weights(self, direction: Floats) -> Floats:
@@ -180,6 +180,6 @@ class NoisyVersions:
 
         The least-squares residuals give a mix of rows in which theta cancels and the rewards do not.
         """
-        mix = (self._rows[:, 0] + self._rows[:, 1:] @ (self._shrunk(self._least_ridge) @ self._axes)) / self.errors**2
+        mix = (self._rows[:, 0] + self._rows[:, 1:] @ (self._shrunk(self._min_ridge) @ self._axes)) / self.errors**2
         noise = 3 * np.linalg.norm(mix * self.sampling_errors)
         return max(float(abs(mix @ self._rows[:, 0]) - noise) / max(float(np.abs(mix).sum()), 1e-300), 0.0)

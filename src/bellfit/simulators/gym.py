@@ -9,6 +9,7 @@ import gymnasium
 import numpy as np
 
 from bellfit.base.errors import InputError, LimitError
+from bellfit.base.wrappers import layers_of
 from bellfit.simulators import snapshots
 from bellfit.simulators.protocols import Online, Outcome, Resettable, Tried, detached, observation_key
 
@@ -38,7 +39,7 @@ def discrete_actions(env: Any) -> range:
 
 def time_limit(env: Any) -> int | None:
     """Return the number of steps after which a `TimeLimit` wrapper truncates, if there is one."""
-    clocks = [layer for layer in snapshots.layers_of(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
+    clocks = [layer for layer in layers_of(env) if isinstance(layer, gymnasium.wrappers.TimeLimit)]
     return min((clock._max_episode_steps for clock in clocks), default=None)
 
 
@@ -107,7 +108,7 @@ class GymSimulator(Resettable):
     ) -> None:
         self.actions = discrete_actions(env)
         self.time_limit = time_limit(env)
-        for layer in snapshots.layers_of(env):
+        for layer in layers_of(env):
             if vars(layer).get("_update_running_mean"):
                 raise InputError(
                     f"{type(layer).__name__} changes its scale at every step, so one state has many observations or "

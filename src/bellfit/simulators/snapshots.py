@@ -18,21 +18,12 @@ import numpy as np
 from gymnasium import wrappers
 from gymnasium.utils import EzPickle
 
+from bellfit.base.wrappers import layers_of, working_layers
 from bellfit.simulators.protocols import detached
 
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _CONSTANTS = (int, float, str, bytes, type(None), np.number, np.bool_, type, types.ModuleType, types.FunctionType)
 _DESCRIPTIONS = {"metadata", "_metadata", "spec", "_cached_spec", "_saved_kwargs", "_ezpickle_args", "_ezpickle_kwargs"}
-# These only watch, record or count steps, which the planner does itself.
-_WATCHERS = (
-    wrappers.TimeLimit,
-    wrappers.OrderEnforcing,
-    wrappers.PassiveEnvChecker,
-    wrappers.RecordEpisodeStatistics,
-    wrappers.RecordVideo,
-    wrappers.RenderCollection,
-    wrappers.HumanRendering,
-)
 _LARGE_ARRAY_BYTES = 2048
 
 
@@ -48,16 +39,6 @@ class Snapshots(Protocol):
 
 def draw_seed(rng: np.random.Generator) -> int:
     return int(rng.integers(2**31))  # Some environments hand their seed to a 32-bit generator.
-
-
-def layers_of(env: Any) -> list[Any]:
-    """Return the wrappers, outermost first, and then the environment itself."""
-    return [env, *layers_of(env.env)] if isinstance(env, gymnasium.Wrapper) else [env]
-
-
-def working_layers(env: Any) -> list[Any]:
-    """Return the layers that can change what happens."""
-    return [layer for layer in layers_of(env) if type(layer) not in _WATCHERS]
 
 
 def _link(layers: list[Any]) -> Any:
@@ -121,7 +102,7 @@ class Attributes(Snapshots):
         sources = working_layers(env)
         self._layers = [object.__new__(type(source)) for source in sources]
         memo: dict[int, Any] = {}
-        for layer in reversed(layers_of(env)):  # A watcher stands for the layer below it.
+        for layer in reversed(layers_of(env)):  # A passive wrapper stands for the layer below it.
             twin = self._layers[sources.index(layer)] if layer in sources else memo[id(layer.env)]
             memo[id(layer)] = twin
         twins = dict(memo)

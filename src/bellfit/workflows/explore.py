@@ -18,6 +18,7 @@ from bellfit.base.kernels import blocks
 from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import to_json
 from bellfit.base.progress import Progress, silent
+from bellfit.base.wrappers import working_layers
 from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
@@ -35,7 +36,6 @@ from bellfit.simulators.access import online
 from bellfit.simulators.collect import Decision, decision_table
 from bellfit.simulators.gym import time_limit
 from bellfit.simulators.protocols import Features
-from bellfit.simulators.snapshots import working_layers
 from bellfit.tables.table import table_bytes
 
 MAX_HORIZON = 100_000
@@ -187,17 +187,18 @@ def _space_and_horizon(env: Any, horizon: int | None) -> tuple[spaces.Space[Any]
 
 
 def _known_optimum(env: Any, horizon: int) -> float | None:
-    """Solve the environment's own model, where it has one and no wrapper changes it."""
+    """Solve the environment's own model, where it has one."""
     if isinstance(env, FiniteMDP):
         return solve(env).start_value if (env.horizon, env.gamma) == (horizon, 1) else None
     *outer, inner = working_layers(env)
-    if outer:
+    if isinstance(inner, DeepSea):
+        return inner.optimum if horizon >= inner.size and not outer else None
+    if not hasattr(inner, "initial_state_distrib"):
         return None
-    if isinstance(inner, DeepSea) and horizon >= inner.size:
-        return inner.optimum
-    # Another class may keep a table P and play by other rules, as Taxi's fickle passenger does.
-    is_plain = type(inner).__module__.startswith("gymnasium.") and not getattr(inner, "fickle_passenger", False)
-    return solve(from_gymnasium(env, horizon=horizon)).start_value if is_plain and hasattr(inner, "P") else None
+    try:
+        return solve(from_gymnasium(env, horizon=horizon)).start_value
+    except InputError:  # It has no table, or plays by other rules.
+        return None
 
 
 def _fingerprints(decisions: Sequence[Decision]) -> Ints:

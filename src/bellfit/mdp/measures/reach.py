@@ -28,9 +28,9 @@ def largest_occupancies(mdp: FiniteMDP) -> tuple[Floats, bool]:
     return reach[..., None] * live_pairs(mdp), exact
 
 
-def best_chances(matrix: Matrix, actions: int, chances: Floats) -> Floats:
-    """Take (next states, targets) chances one step back: max_a sum_y P(y | x, a) chances[y, target]."""
-    return (matrix @ chances).reshape(-1, actions, chances.shape[1]).max(axis=1)
+def best_probabilities(matrix: Matrix, actions: int, probabilities: Floats) -> Floats:
+    """Take (next states, targets) probabilities one step back: max_a sum_y P(y | x, a) probabilities[y, target]."""
+    return (matrix @ probabilities).reshape(-1, actions, probabilities.shape[1]).max(axis=1)
 
 
 def _likeliest_moves(stage: Stage) -> Matrix:
@@ -74,12 +74,12 @@ def _shared_reach(mdp: FiniteMDP, steps: int) -> tuple[Floats, Floats]:
     """
     reach, ceiling = np.empty((steps, mdp.n_states)), np.empty(mdp.n_states)
     for part in _target_blocks(mdp.n_states, mdp.transitions.shape[0]):
-        chances: Floats = np.eye(mdp.n_states, part.stop - part.start, -part.start)
+        probabilities: Floats = np.eye(mdp.n_states, part.stop - part.start, -part.start)
         for step in range(steps):
             if step:
-                chances = best_chances(mdp.transitions, mdp.n_actions, chances)
-            reach[step, part] = mdp.start @ chances
-        ceiling[part] = chances.max(axis=0)
+                probabilities = best_probabilities(mdp.transitions, mdp.n_actions, probabilities)
+            reach[step, part] = mdp.start @ probabilities
+        ceiling[part] = probabilities.max(axis=0)
     return reach, ceiling
 
 
@@ -100,10 +100,10 @@ def _layered_reach(mdp: FiniteMDP, layers: list[Ints]) -> Floats:
     reach = np.zeros((len(layers), mdp.n_states))
     for step, layer in enumerate(layers):
         for part in _target_blocks(len(layer), max(map(len, layers)) * mdp.n_actions):
-            chances: Floats = np.eye(len(layer), part.stop - part.start, -part.start)
+            probabilities: Floats = np.eye(len(layer), part.stop - part.start, -part.start)
             for matrix in reversed(matrices[:step]):
-                chances = best_chances(matrix, mdp.n_actions, chances)
-            reach[step, layer[part]] = mdp.start[layers[0]] @ chances
+                probabilities = best_probabilities(matrix, mdp.n_actions, probabilities)
+            reach[step, layer[part]] = mdp.start[layers[0]] @ probabilities
     return reach
 
 
@@ -152,9 +152,9 @@ def visiting_policy(mdp: FiniteMDP, place: Place, steps: int | None) -> Ints:
         return policy
     policy = np.stack([mdp.stage(step).allowed.argmax(axis=1) for step in range(steps)])
     policy[place.step, place.state] = place.action or 0
-    chances = (np.arange(mdp.n_states) == place.state).astype(float)
+    probabilities = (np.arange(mdp.n_states) == place.state).astype(float)
     for step in reversed(range(place.step)):
         stage = mdp.stage(step)
-        options = np.where(stage.allowed, stage.expect(chances), -1.0)
-        policy[step], chances = options.argmax(axis=1), options.max(axis=1)
+        options = np.where(stage.allowed, stage.expect(probabilities), -1.0)
+        policy[step], probabilities = options.argmax(axis=1), options.max(axis=1)
     return policy
