@@ -1,27 +1,43 @@
 """DELPHI and TensorPlan: expert queries, samples, time, and bellfit's share of it.
 
-    python benchmarks/planning.py [baselines] [exact] [noisy] [tensorplan] [overhead] [--seeds N]
+    python benchmarks/planning.py [baselines] [ordinary] [evidence] [exact] [noisy] [tensorplan] [overhead] [--seeds N]
 
-Nothing here is compiled, so there is no compile time. `baselines` takes about four minutes, and each other part
-under two.
+`baselines` and `ordinary` take five to ten minutes, and each
+other part under two.
 """
 
 import argparse
 import math
 import signal
 import statistics
+import sys
 import time
 from collections import Counter
+from functools import partial
+from pathlib import Path
 
 import numpy as np
+from ordinary import problems
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.tree import DecisionTreeClassifier
 from tables import print_header, print_row
 
 import bellfit
 from bellfit.instances.planning.examples import BENCHMARKS
 from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.imitation import METHODS, Scored
+from bellfit.planning.lookahead import play
 from bellfit.planning.tensorplan import iteration_bound
+from bellfit.simulators.access import with_resets
 
+LEARNERS = {
+    "look ahead": None,
+    "tree": DecisionTreeClassifier(),
+    "logistic": make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=1000)),
+}
+MAX_DAGGER = 1000
 RIVALS = ("cloning", "dagger", "aggrevate")
 
 
@@ -85,6 +101,82 @@ def baselines(seeds):
         print_row(name, spread(queries), f"{loss:.3f}", f"{samples:.1e}", *counts, f"{ratios[-1]:.2f}")
     print(f"\nGeometric mean of the ratios: {statistics.geometric_mean(ratios):.2f}")
     print("Never: not within 600 queries (3,000 on hashed), or before it ran out of new states.")
+
+
+def reaches(problem, policy, target, episodes=20):
+    """Say whether the mean return is at least the target, giving up early on one that is far below."""
+    simulator = with_resets(problem.env(), np.random.default_rng(0))
+    returns = []
+    for _ in range(episodes):
+        returns.append(play(simulator, policy, policy.task.start(simulator), problem.horizon).discounted_return)
+        if len(returns) >= 2 and np.mean(returns) + 3 * np.std(returns) < target:
+            return False
+    return np.mean(returns) >= target
+
+
+def dagger_queries(problem, classifier, target, seed, most):
+    """The first budget, in steps of 15%, that reaches the target. An oracle stops it."""
+    settings = {"horizon": problem.horizon, "stationary": True, "classifier": classifier, "seed": seed}
+    imitator = METHODS["dagger"](problem.env(), problem.features, problem.expert, **settings)
+    budget = 1
+    while budget <= most:
+        if reaches(problem, imitator.learn(budget)[0], target):
+            return imitator.meter.expert_queries
+        if imitator.meter.expert_queries < budget:
+            break
+        budget = max(budget + 1, int(1.15 * budget))
+    return math.inf
+
+
+def ordinary(seeds):
+    """Features as people write them. The gain is over the better of random play and the best constant action."""
+    print_header("environment", "least share of the gain", "queries", "to check", "CPU seconds", *LEARNERS, "ratio")
+    ratios = []
+    total_ratios = []
+    for problem in problems():
+        actions = problem.env().action_space.n
+        rng = np.random.default_rng(0)
+        naive = [partial(lambda *_, action: action, action=action) for action in range(actions)]
+        floor = max(problem.mean_return(act, 20) for act in [*naive, lambda *_, r=rng, n=actions: r.integers(n)])
+        gain = problem.mean_return(lambda _, *seen, expert=problem.expert: expert(*seen)) - floor
+        arguments = problem.features, problem.expert, problem.horizon
+        started = time.process_time()
+        plans = [bellfit.delphi(problem.env(), *arguments, deterministic=True, seed=seed) for seed in range(seeds or 5)]
+        seconds = (time.process_time() - started) / len(plans)
+        share = min((plan.measure(problem.env(), 200, seed=1).estimate - floor) / gain for plan in plans)
+        target = floor + 0.95 * gain
+        needed = [
+            [dagger_queries(problem, classifier, target, seed, MAX_DAGGER) for seed in range(len(plans))]
+            for classifier in LEARNERS.values()
+        ]
+        rival = min(MAX_DAGGER, *map(statistics.median, needed))
+        queries = [plan.expert_queries for plan in plans]
+        checks = [plan.check_queries for plan in plans]
+        ratios.append(statistics.median(queries) / rival)
+        total_ratios.append(statistics.median(np.add(queries, checks).tolist()) / rival)
+        counts = map(spread, [queries, checks])
+        print_row(problem.name, f"{share:.1%}", *counts, f"{seconds:.1f}", *map(spread, needed), f"{ratios[-1]:.3f}")
+    print(f"\nGeometric mean of the ratios to the best DAgger: {statistics.geometric_mean(ratios):.2f}")
+    print(f"With the questions of the check: {statistics.geometric_mean(total_ratios):.2f}")
+    print(f"Never: not within {MAX_DAGGER:,} queries, which the ratio then takes as the count.")
+
+
+def evidence(seeds):
+    """Random small models with wrong features, scored exactly."""
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))
+    from random_models import exact_loss, random_problem
+
+    print_header("models", "runs", "matched", "of those, over their bound", "others that lose over epsilon")
+    for deterministic in (True, False):
+        counts = Counter()
+        for seed in range(seeds or 500):
+            problem = random_problem(seed, deterministic)
+            plan = bellfit.delphi(**problem, seed=seed)
+            is_matched = plan.status == "matched"
+            counts[is_matched, exact_loss(problem, plan) > (plan.loss_bound + 1e-9 if is_matched else 0.1)] += 1
+        matched = counts[True, False] + counts[True, True]
+        name = "deterministic" if deterministic else "stochastic"
+        print_row(name, counts.total(), matched, counts[True, True], counts[False, True])
 
 
 def exact(seeds):
@@ -192,7 +284,7 @@ def overhead(seeds):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (baselines, exact, noisy, tensorplan, overhead)}
+    parts = {part.__name__: part for part in (baselines, ordinary, evidence, exact, noisy, tensorplan, overhead)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=f"among {', '.join(parts)}; all by default")
     parser.add_argument("--seeds", type=int)

@@ -1,13 +1,16 @@
 import io
 import json
+import re
 import sys
 
 import pytest
+from matplotlib.image import imread
 
 import bellfit
 
 CORRIDOR = """
 import gymnasium
+import numpy
 
 class Corridor(gymnasium.Env):
     action_space = gymnasium.spaces.Discrete(2)
@@ -20,6 +23,12 @@ class Corridor(gymnasium.Env):
     def step(self, action):
         self.place -= action
         return self.place, -1.0 - self.place % 2, self.place == 0, False, {}
+
+class Drawn(Corridor):
+    metadata = {"render_modes": ["rgb_array"]}
+
+    def render(self):
+        return numpy.zeros((2, 5, 3), "uint8")
 
 class Broken(Corridor):
     def step(self, action):
@@ -65,20 +74,32 @@ def test_a_person_is_not_asked_again_after_an_interruption(cli, monkeypatch, tmp
     assert (first.status, first.out, first.err.count("is not an action")) == (2, "", 2)
     with (tmp_path / "run/answers.jsonl").open("a") as file:
         file.write('{"observation": "cut sho')
-    second = session("1\n")
-    assert (second.json["expert_queries"], second.json["new_answers"], second.err.count("Your action")) == (2, 1, 1)
+    second = session("go\n1\n1\n", "--actions", "wait, go on")
+    assert (second.json["expert_queries"], second.json["check_queries"]) == (2, 2)
+    assert second.json["new_answers"] == second.err.count("1: go on") == 3
     assert session("").json["new_answers"] == 0
-    assert session("1\n1\n", "--horizon", "7").json["new_answers"] == 2  # Another problem, other answers.
+    assert session("1\n" * 4, "--horizon", "7").json["new_answers"] == 4  # Another problem, other answers.
     assert session("").json["new_answers"] == 0
+
+
+def test_a_person_sees_the_state_in_question_and_the_names_of_the_actions(cli, monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "stdin", io.StringIO("up\n"))
+    shown = cli("plan", "CliffWalking-v1", *OWN[2:], "--horizon", 20, "--expert", "ask", "--out", "cliff").err
+    asked = json.loads((tmp_path / "cliff/answers.jsonl").read_text().splitlines()[1])
+    cells = re.findall(r"\b[oxCT]\b", shown)
+    assert "0: Move up" in shown and asked["action"] == 0
+    assert cells.index("x") == int(asked["observation"])
+    cli("plan", "corridor:Drawn", *OWN[2:], "--horizon", 9, "--expert", "ask", "--out", "drawn")
+    assert imread(tmp_path / "drawn/question.png").shape[:2] == (2, 5)
 
 
 def test_an_edited_expert_is_asked_again(cli, tmp_path):
     def new_answers():
         return cli(*OWN, "--expert", "corridor:expert", "--out", "run", "--json").json["new_answers"]
 
-    assert [new_answers(), new_answers()] == [2, 0]
+    assert [new_answers(), new_answers()] == [4, 0]
     (tmp_path / "corridor.py").write_text(CORRIDOR + "# edited")
-    assert new_answers() == 2
+    assert new_answers() == 4
 
 
 def test_tensorplan_and_an_example(cli):

@@ -48,11 +48,12 @@ def test_taxi_as_gymnasium_gives_it():
     assert world.expert_value == pytest.approx(7.93)
 
     def expert(observation, step):
-        asked.append(observation)
+        asked.append((observation, step))
         return world.expert(observation)
 
     plan = bellfit.delphi(world.env(), world.features, expert, horizon=200, bound=world.bound, deterministic=True)
-    assert plan.expert_queries == len(asked) == len(set(asked)) == 112
+    assert plan.expert_queries == 112
+    assert plan.expert_queries + plan.check_queries == len(asked) == len(set(asked))
     assert world.loss(plan) == pytest.approx(0, abs=1e-9)
     assert plan.value.low < 7.93 < plan.value.high
 

@@ -6,7 +6,7 @@ consistent action. The answer's row is then independent of the earlier ones, so 
 The theorem's sample sizes are replaced by sizes that follow the measured noise, and its slabs by a likelihood region.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from bellfit.base.checks import check_count, check_positive
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.lookahead import ExactLook, Look, NoisyLook, RandomnessError
+from bellfit.planning.oracle import Oracle
 from bellfit.planning.plan import Plan
 from bellfit.planning.rows import (
     FIRST_DRAWS,
@@ -26,13 +27,14 @@ from bellfit.planning.rows import (
     noisy_versions,
     worth_a_new_row,
 )
-from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
-from bellfit.planning.task import State
-from bellfit.planning.versions import ExactVersions, NoisyVersions
-from bellfit.simulators.meter import CountedExpert, Meter
+from bellfit.planning.search import Evidence, GiveUpError, Search
+from bellfit.planning.setting import EPISODES, MAX_SAMPLES, Setting, prepare
+from bellfit.planning.versions import ROUNDING, ExactVersions, NoisyVersions
+from bellfit.simulators.meter import Meter
 from bellfit.simulators.protocols import Expert, Features
 
 QUERY_PRICE = 1_000_000
+_HOPELESS_MISFIT = 10  # times epsilon, over an episode. Below it, a looser fit often still finds the expert's policy.
 
 
 def delphi(
@@ -51,7 +53,9 @@ def delphi(
     episodes: int = EPISODES,
     query_price: float = QUERY_PRICE,
     max_queries: int | None = None,
+    max_check_queries: int | None = None,
     max_samples: int = MAX_SAMPLES,
+    fallback: bool = True,
     progress: Progress = silent,
 ) -> Plan:
     """Find a policy that loses at most `epsilon` against an expert.
@@ -68,10 +72,14 @@ def delphi(
         episodes: how many must pass the check while the answers leave the parameter open.
         query_price: how many samples one question is worth, where either would remove a doubt.
         max_queries, max_samples: budgets. When one is spent, the best policy so far comes back.
+        max_check_queries: a budget for watching the expert play, which otherwise shares `max_queries`.
+        fallback: where the features fail, solve a sampled model or imitate the expert.
     """
     if not callable(expert):
         raise InputError("expert must be a function of (observation, step) that returns an action.")
     query_budget = None if max_queries is None else check_count("max_queries", max_queries, minimum=0)
+    if max_check_queries is not None:
+        check_count("max_check_queries", max_check_queries, minimum=0)
     price = check_positive("query_price", query_price)
     setting = prepare(
         env,
@@ -86,7 +94,9 @@ def delphi(
         seed=seed,
         progress=progress,
     )
-    return Search(setting, Answers(setting, expert, bool(deterministic), price)).run(try_greedy=try_greedy)
+    oracle = Oracle(expert, setting.simulator, setting.task, max_check_queries)
+    answers = Answers(setting, oracle, bool(deterministic), price)
+    return Search(setting, answers, oracle).run(try_greedy=try_greedy, fallback=fallback)
 
 
 class Answers(Evidence):
@@ -94,12 +104,11 @@ class Answers(Evidence):
 
     method = "delphi"
 
-    def __init__(self, setting: Setting, expert: Expert, deterministic: bool, price: float) -> None:
+    def __init__(self, setting: Setting, oracle: Oracle, deterministic: bool, price: float) -> None:
         self.deterministic, self.bound = deterministic, setting.bound
         self._setting, self._price, self._meter = setting, price, setting.simulator.meter
-        self._expert = CountedExpert(expert, setting.simulator.actions, self._meter, stationary=setting.task.stationary)
+        self._oracle = oracle
         self._rows: list[Row] = []
-        self._asked: set[Hashable] = set()
         self._exact = ExactVersions(setting.task.dimension) if deterministic else None
         self._noisy: NoisyVersions | None = None
         self._contradicted_after = 0
@@ -133,15 +142,17 @@ class Answers(Evidence):
 
     def mend(self, failure: Look) -> None:
         dimension = self._setting.task.dimension
+        if self.misfit * self._setting.task.effective_horizon > _HOPELESS_MISFIT * self._setting.epsilon:
+            raise GiveUpError("unrealizable", "")
         if isinstance(failure, NoisyLook) and self._noisy is not None:
             draws = draws_to_explain(self._noisy, failure)
-            if draws is not None and (draws.sum() <= self._question_price() or self._is_known(failure.state)):
+            if draws is not None and (draws.sum() <= self._question_price() or self._oracle.has_taught(failure.state)):
                 draw_more(self._setting, self._rows, draws)
                 return
-        if self.allowance and self._is_known(failure.state):
+        if self.allowance and self._oracle.has_taught(failure.state):
             self._allow_for(0.0, 0.0)
         elif self.against_features() is not None and len(self._rows) >= max(2 * dimension, dimension + 10):
-            raise GiveUpError("unrealizable", "Further questions would not help, so none were asked.")
+            raise GiveUpError("unrealizable", "")
         else:
             self._ask(failure)
 
@@ -149,17 +160,14 @@ class Answers(Evidence):
         """Return how many draws to spend rather than ask. The last question under 2d is kept for a real need."""
         if self._meter.expert_queries + 1 >= 2 * self._setting.task.dimension:
             return np.inf
-        return max(self._price, sum(row.measured.count for row in self._rows))
-
-    def _is_known(self, state: State) -> bool:
-        return self._expert.question(state.observation, state.step) in self._asked
+        drawn = sum(row.measured.count for row in self._rows)
+        # Where no draw has differed from another, more of them are unlikely to remove the doubt.
+        return max(self._price, drawn) if self.has_seen_noise() else drawn
 
     def _ask(self, look: Look, draws: int = FIRST_DRAWS) -> None:
         state = look.state
-        action = self._expert(state.observation, state.step)
-        if action not in look.actions:
-            raise InputError(f"The expert chose action {action} in {state.observation!r:.80}, which does not allow it.")
-        self._asked.add(self._expert.question(state.observation, state.step))
+        self._setting.simulator.restore(state.checkpoint)
+        action = self._oracle.ask(state)
         row = new_row(self._setting, state, action, 1 if self.deterministic else draws)
         self._rows.append(row)
         if isinstance(look, ExactLook):
@@ -183,13 +191,17 @@ class Answers(Evidence):
         if versions.sampling_error(start) <= error:
             return False
         draws = versions.draws_for(start, 0.9 * error)
-        unknown = [look for look in visited if not self._is_known(look.state)]
+        unknown = [look for look in visited if not self._oracle.has_taught(look.state)]
         look = worth_a_new_row(versions, start, unknown, draws, self._question_price())
         if look is None or self._meter.expert_queries == self._meter.max_expert_queries:
             draw_more(self._setting, self._rows, draws)
         else:
             self._ask(look, int(np.median(versions.counts)))
         return True
+
+    def has_seen_noise(self) -> bool:
+        rows = [row.measured for row in self._rows]
+        return not rows or any(max(row.deviations) > ROUNDING * np.abs(row.mean).max() for row in rows)
 
     def is_pinned(self) -> bool:
         versions = self._exact or self._noisy
@@ -207,5 +219,5 @@ class Answers(Evidence):
             "The features cannot represent the expert's value. The first "
             f"{self._contradicted_after} answers contradict each other: at one of the states asked about, every "
             f"parameter misses the expert's Bellman equation by at least {self.misfit:.3g}. The plan is the best "
-            "policy that was found, and has no guarantee. Add features, or use bellfit.imitate with a classifier."
+            "policy that was found, and has no guarantee. Better features would give it one."
         )

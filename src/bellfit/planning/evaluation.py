@@ -1,14 +1,14 @@
 """Returns measured by fresh rollouts."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
 
 from bellfit.base.progress import Progress, silent
-from bellfit.planning.lookahead import Episode, Lookahead, play
+from bellfit.planning.lookahead import Episode, Look, Lookahead, play
 from bellfit.simulators.meter import BudgetError, Counted
 
 
@@ -47,6 +47,7 @@ def measure_return(
     *,
     repeats: bool = False,
     progress: Progress = silent,
+    watch: Callable[[Look], Look | None] | None = None,
 ) -> MeasuredReturn:
     """Roll a policy out, for as many of the episodes as the budget allows. `repeats` says that all should be equal.
 
@@ -56,7 +57,7 @@ def measure_return(
     with suppress(BudgetError):
         for rng in np.random.default_rng(seed).spawn(min(episodes, 8) if repeats else episodes):
             simulator.reseed(rng)
-            played.append(play(simulator, policy, policy.task.start(simulator), length))
+            played.append(play(simulator, policy, policy.task.start(simulator), length, watch))
             progress("measuring the return", len(played), episodes)
     if not played:
         raise BudgetError("The budget of samples does not cover one episode. Raise it.")

@@ -16,7 +16,7 @@ from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
-from bellfit.planning.lookahead import Look, Lookahead, NoisyLook, act_in
+from bellfit.planning.lookahead import Look, Lookahead, act_in, decided
 from bellfit.planning.task import State, Task, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted, CountedExpert, Meter
@@ -49,9 +49,7 @@ class Classified(Lookahead):
 
     def __call__(self, simulator: Counted, state: State) -> Look:
         action, available = int(self.classifier.predict(state.psi[None])[0]), simulator.available()
-        return NoisyLook(
-            state, [action if action in available else available[0]], 0, np.zeros(1), np.zeros(1), np.zeros(1), []
-        )
+        return decided(state, action if action in available else available[0])
 
 
 class Imitator:
@@ -123,8 +121,7 @@ class Imitator:
     def _action(self, policy: Lookahead, state: State) -> int:
         if isinstance(policy, Scored):
             return self.simulator.available()[policy.choose(self._rows(state))]
-        look = policy(self.simulator, state)
-        return look.actions[look.best]
+        return policy.action(self.simulator, state)
 
     def _step(self, state: State, action: int) -> tuple[float, State | None]:
         outcome, step = self.simulator.step(action), state.step + 1

@@ -67,6 +67,12 @@ class NoisyLook:
 
 
 Look = ExactLook | NoisyLook
+_NOTHING: Floats = np.zeros(1)
+
+
+def decided(state: State, action: int) -> Look:
+    """Return the look of a policy that has no need to look ahead."""
+    return NoisyLook(state, [action], 0, _NOTHING, _NOTHING, _NOTHING, [])
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,6 +92,10 @@ class Lookahead:
 
     def __call__(self, simulator: Counted, state: State) -> Look:
         return self._exact(simulator, state) if self.draws == 1 else self.race(simulator, state)
+
+    def action(self, simulator: Counted, state: State) -> int:
+        look = self(simulator, state)
+        return int(look.actions[look.best])
 
     def _distances(self, residuals: Floats) -> Floats:
         return -residuals if self.greedy else np.abs(residuals)
@@ -140,9 +150,10 @@ def act_in(env: Any, policy: Lookahead, observation: Any, step: int, rng: np.ran
     before = simulator.checkpoint()
     if hasattr(simulator, "place") and not isinstance(simulator, Counted):
         simulator.place(observation, step)
-    look = policy(Counted(simulator), State(observation, step, task.psi(observation, step), simulator.checkpoint()))
+    state = State(observation, step, task.psi(observation, step), simulator.checkpoint())
+    action = policy.action(Counted(simulator), state)
     simulator.restore(before)
-    return int(look.actions[look.best])
+    return action
 
 
 class Episode(NamedTuple):

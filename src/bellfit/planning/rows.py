@@ -7,7 +7,7 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.planning.lookahead import NoisyLook
-from bellfit.planning.search import Setting
+from bellfit.planning.setting import Setting
 from bellfit.planning.task import State
 from bellfit.planning.td import TD, measure_td
 from bellfit.planning.versions import CONFIDENCE, NoisyVersions

@@ -22,7 +22,8 @@ from bellfit.planning.check import FEW_EPISODES
 from bellfit.planning.lookahead import Look, NoisyLook, RandomnessError
 from bellfit.planning.plan import Plan
 from bellfit.planning.rows import Row, draw_more, draws_to_explain, new_row, noisy_versions, worth_a_new_row
-from bellfit.planning.search import EPISODES, MAX_SAMPLES, Evidence, GiveUpError, Search, Setting, prepare
+from bellfit.planning.search import Evidence, GiveUpError, Search
+from bellfit.planning.setting import EPISODES, MAX_SAMPLES, Setting, prepare
 from bellfit.planning.versions import NoisyVersions
 from bellfit.simulators.meter import Meter
 from bellfit.simulators.protocols import Features
@@ -48,6 +49,7 @@ def tensorplan(
     episodes: int = EPISODES,
     max_nodes: int | None = None,
     max_samples: int = MAX_SAMPLES,
+    fallback: bool = True,
     progress: Progress = silent,
 ) -> Plan:
     """Find a policy within `epsilon` of the optimum, whose value must be linear in the features.
@@ -59,6 +61,7 @@ def tensorplan(
         deterministic: None starts with exact rows, tests them all along, and starts again once an outcome varies.
         max_nodes: by default a problem that is too large raises `LimitError`. With this budget it is tried, and the
             best policy so far comes back with an upper bound on the optimum.
+        fallback: where the states are few, solve a sampled model too, and prefer its policy if that earns more.
     """
     if max_nodes is not None:
         check_count("max_nodes", max_nodes)
@@ -80,11 +83,11 @@ def tensorplan(
         raise _too_large(setting, "is out of reach")
     if deterministic is None or deterministic:
         try:
-            return Search(setting, ExactStates(setting, max_nodes, verify=deterministic is None)).run()
+            return Search(setting, ExactStates(setting, max_nodes, verify=deterministic is None)).run(fallback=fallback)
         except RandomnessError:
             if deterministic:
                 raise
-    return Search(setting, NoisyStates(setting, max_nodes)).run()
+    return Search(setting, NoisyStates(setting, max_nodes)).run(fallback=fallback)
 
 
 def iteration_bound(dimension: int, actions: int) -> int:

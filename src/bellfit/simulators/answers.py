@@ -20,6 +20,11 @@ def describe(observation: Any) -> str:
     )
 
 
+def digest(observation: Any) -> str:
+    """Return a checksum of an observation that is the same in every run."""
+    return hashlib.sha256(describe(observation).encode()).hexdigest()[:24]
+
+
 class AnswerBook:
     """An expert whose answers go to a file as they come, so that a later run does not ask them again.
 
@@ -72,10 +77,9 @@ class AnswerBook:
         return key, None if self._stationary else step
 
     def __call__(self, observation: Any, step: int) -> int:
-        text = describe(observation)
-        key = hashlib.sha256(text.encode()).hexdigest()[:24]
+        key = digest(observation)
         if (question := self._question(key, step)) not in self._answers:
             self._answers[question] = action = self._expert(observation, step)
-            self._append({"observation": text[:200], "step": step, "action": action, "key": key})
+            self._append({"observation": describe(observation)[:200], "step": step, "action": action, "key": key})
             self.new_answers += 1
         return self._answers[question]

@@ -11,6 +11,7 @@ import numpy as np
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.wrappers import layers_of
 from bellfit.simulators import snapshots
+from bellfit.simulators.display import action_names, rendered
 from bellfit.simulators.protocols import Online, Outcome, Resettable, Tried, detached, observation_key
 
 MAX_ACTIONS = 10_000_000
@@ -108,6 +109,7 @@ class GymSimulator(Resettable):
     ) -> None:
         self.actions = discrete_actions(env)
         self.time_limit = time_limit(env)
+        self.action_names = action_names(env, self.actions)
         for layer in layers_of(env):
             if vars(layer).get("_update_running_mean"):
                 raise InputError(
@@ -156,6 +158,13 @@ class GymSimulator(Resettable):
 
     def restore(self, checkpoint: Any) -> None:
         self._world.load(checkpoint)
+
+    def render(self) -> Any:
+        """Return the current state as text or as an image, or None."""
+        here = self.checkpoint()
+        shown = rendered(self._world.env)
+        self.restore(here)  # Drawing may have left a window in the environment, which cannot be saved.
+        return shown
 
     def self_test(self, horizon: int | None = None) -> int:
         """Check that, given equal seeds, a restored state goes on as its source did. Return the steps that it took."""

@@ -35,9 +35,13 @@ class Meter:
         self.samples += samples
         self.resets += resets
 
-    def charge_query(self) -> None:
+    def check_query(self) -> None:
+        """Raise unless one more query is within the budget."""
         if self.max_expert_queries is not None and self.expert_queries >= self.max_expert_queries:
             raise BudgetError(f"The budget of {self.max_expert_queries} expert queries is spent. Raise it to go on.")
+
+    def charge_query(self) -> None:
+        self.check_query()
         self.expert_queries += 1
 
 

@@ -30,6 +30,8 @@ _LARGE_ARRAY_BYTES = 2048
 class Snapshots(Protocol):
     """An environment that can be played, saved and loaded. What `save` returns can be loaded many times."""
 
+    env: Any  # the one that is played
+
     def reset(self, seed: int) -> Any: ...
     def step(self, action: int) -> Any: ...
     def save(self) -> Any: ...
@@ -121,7 +123,7 @@ class Attributes(Snapshots):
             vars(layer).update(
                 {name: _rebound(value, twins) for name, value in copy.deepcopy(vars(source), memo).items()}
             )
-        self._env = _link(self._layers)
+        self.env = _link(self._layers)
         made = [value for value in memo.values() if id(value) not in shared]
         self._first_generators = [value for value in made if isinstance(value, _GENERATORS)]
         self._frozen = {
@@ -138,13 +140,13 @@ class Attributes(Snapshots):
         self.load(self.save())  # Fail now if something cannot be saved.
 
     def reset(self, seed: int) -> Any:
-        return self._thawing(lambda: self._env.reset(seed=seed))
+        return self._thawing(lambda: self.env.reset(seed=seed))
 
     def step(self, action: int) -> Any:
         if self._frozen and not self._thawed:
-            return self._thawing(lambda: self._env.step(action))
+            return self._thawing(lambda: self.env.step(action))
         self._here = None
-        return self._env.step(action)
+        return self.env.step(action)
 
     def _thawing(self, call: Callable[[], Any]) -> Any:
         before, self._here = self.save(), None
@@ -232,26 +234,26 @@ class DeepCopies(Snapshots):
         ):
             raise TypeError("a copy of an EzPickle environment is a new one, without its state")
         self._rng = np.random.default_rng(0)
-        self._env = _link(working_layers(copy.deepcopy(env)))
+        self.env = _link(working_layers(copy.deepcopy(env)))
 
     def reset(self, seed: int) -> Any:
-        return self._env.reset(seed=seed)
+        return self.env.reset(seed=seed)
 
     def step(self, action: int) -> Any:
-        return self._env.step(action)
+        return self.env.step(action)
 
     def save(self) -> Any:
-        return copy.deepcopy(self._env)
+        return copy.deepcopy(self.env)
 
     def load(self, snapshot: Any) -> None:
         memo: dict[int, Any] = {}
-        self._env = copy.deepcopy(snapshot, memo)
+        self.env = copy.deepcopy(snapshot, memo)
         # A class's own __deepcopy__ may not fill the memo.
-        _reseed_generators([*memo.values(), *vars(layers_of(self._env)[-1]).values()], self._rng)
+        _reseed_generators([*memo.values(), *vars(layers_of(self.env)[-1]).values()], self._rng)
 
     def reseed(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self.load(self._env)
+        self.load(self.env)
 
 
 class _InPlace(Snapshots):
@@ -260,14 +262,14 @@ class _InPlace(Snapshots):
     def __init__(self, env: Any) -> None:
         self._user_env = env
         self._layers = layers_of(env)
-        self._env = working_layers(env)[0]
+        self.env = working_layers(env)[0]
         self._rng = np.random.default_rng(0)
 
     def reset(self, seed: int) -> Any:
         return self._user_env.reset(seed=seed)
 
     def step(self, action: int) -> Any:
-        return self._env.step(action)
+        return self.env.step(action)
 
     def reseed(self, rng: np.random.Generator) -> None:
         self._rng = rng

@@ -32,7 +32,9 @@ def run(*, seed: int = 0, dimensions: Sequence[int] = (3, 5, 7, 9), better_share
         ceilings[f"(d + 1)^{actions}"] = np.add(dimensions, 1) ** actions
         for d in dimensions:
             world = Hashed(d, 5, actions, better_share=better_share, start_bits=0, seed=seed)
-            plan = tensorplan(world.simulator(), world.features, 5, world.bound, _EPSILON, seed, deterministic=True)
+            plan = tensorplan(
+                world.simulator(), world.features, 5, world.bound, _EPSILON, seed, deterministic=True, fallback=False
+            )
             guesses.setdefault(f"{actions} actions", []).append(plan.iterations)
             shares.append(plan.iterations / (d + 1) ** actions)
             losses.append(_optimum(world, world.simulator().start()) - plan.value.estimate)
