@@ -57,5 +57,5 @@ def test_a_script_without_a_main_guard_is_told_so_once(tmp_path):
     script.write_text("from bellfit.base.cluster import connected\nwith connected('local'):\n    pass\n")
     run = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=300)
     assert run.returncode == 1
-    assert run.stderr.count("BellfitError: ") == 1
+    assert run.stderr.count("Traceback") == 1
     assert run.stderr.endswith('under `if __name__ == "__main__":`.\n')

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 import pytest
 
-from bellfit import BellfitError, read_log, read_model, solve
+from bellfit import BellfitError, learn, read_log, read_model, solve
 from bellfit.base.errors import InputError
 
 
@@ -40,7 +40,16 @@ def test_an_action_stored_in_32_bits_keeps_its_digits():
 
 @pytest.mark.parametrize(
     "words",
-    [["1", "2", "None"], ["1", "2", "none"], ["no", "none", "yes"], ["None"], ["EU", "NA"], ["n/a", "no", "yes"]],
+    [
+        ["1", "2", "None"],
+        ["1", "2", "none"],
+        ["no", "none", "yes"],
+        ["None"],
+        ["EU", "NA"],
+        ["NA"],
+        [".c", ".h"],
+        ["n/a", "no", "yes"],
+    ],
 )
 def test_a_word_that_may_be_a_value_is_not_empty(words):
     log = read_log(log_with(x=[*words, None] * 20), horizon=1, state="x")
@@ -113,10 +122,10 @@ def test_states_that_each_have_a_whole_law_stay_apart():
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="this system cannot fork")
 @pytest.mark.filterwarnings("ignore:.*fork")
-def test_reading_in_a_forked_process_fails_at_once(tmp_path):
+def test_reading_or_learning_in_a_forked_process_fails_at_once(tmp_path):
     pl.DataFrame(log_with(x=[1, 2])).write_csv(tmp_path / "log.csv")
-    schema = read_log(tmp_path / "log.csv", horizon=1).schema
+    log = read_log(tmp_path / "log.csv", horizon=1)
     with multiprocessing.get_context("fork").Pool(1) as pool:
-        for job, source in ((read_log, tmp_path / "log.csv"), (schema.encode, {"x": [1]})):
+        for job, source in ((read_log, tmp_path / "log.csv"), (log.schema.encode, {"x": [1]}), (learn, log)):
             with pytest.raises(BellfitError, match=r"forked.*spawn"):
                 pool.apply_async(job, [source]).get(60)

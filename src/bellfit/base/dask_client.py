@@ -25,6 +25,9 @@ def client_of(cluster: Any) -> Iterator[Any]:
     if not isinstance(cluster, str) or not cluster:
         raise InputError(f'cluster is {cluster!r}. Give a Dask client, the address of a scheduler, or "local".')
     with ExitStack() as opened:
+        logger = logging.getLogger("distributed.client")  # It prints a traceback for each error that we put in words.
+        opened.callback(logger.setLevel, logger.level)
+        logger.setLevel(logging.CRITICAL + 1)
         scheduler = opened.enter_context(local_cluster()) if cluster == "local" else cluster
         try:
             client = distributed.Client(scheduler, timeout=CONNECT_SECONDS, set_as_default=False)
@@ -46,7 +49,8 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
     if getattr(multiprocessing.current_process(), "_inheriting", False):
         raise SystemExit(1)  # This is a new worker that runs the user's script again. Its parent gives the message.
     distributed = require("cluster", "distributed")
-    with scratch(Path(tempfile.mkdtemp(prefix="bellfit-"))) as spill:
+    settings = require("cluster", "dask").config.set
+    with scratch(Path(tempfile.mkdtemp(prefix="bellfit-"))) as spill, settings({"temporary-directory": str(spill)}):
         try:
             cluster = distributed.LocalCluster(
                 n_workers=workers,
@@ -55,12 +59,11 @@ def local_cluster(workers: int | None = None) -> Iterator[Any]:
                 host="127.0.0.1",
                 dashboard_address="127.0.0.1:0",
                 silence_logs=logging.CRITICAL,
-                local_directory=str(spill),
             )
         except RuntimeError as error:
             raise BellfitError(
-                "The local workers did not start. Each imports your script again, so put its work under "
+                f"The local workers did not start ({error}). Each imports your script again, so put its work under "
                 '`if __name__ == "__main__":`.'
-            ) from error
+            ) from None
         with cluster:
             yield cluster

@@ -10,6 +10,8 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from bellfit.base.forking import refuse_forked
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -66,6 +68,7 @@ _blas = _BlasLimit()
 @contextmanager
 def repeatable() -> Iterator[None]:
     """Keep linear algebra on one thread, since its rounding changes with their number. Also a decorator."""
+    refuse_forked()  # Every fit passes here, and any may call on Polars.
     with _blas.lock:
         if not _blas.callers:
             _blas.limiter = _thread_pools().limit(limits=1, user_api="blas")

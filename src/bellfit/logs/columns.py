@@ -109,6 +109,8 @@ def _amounts(table: InputTable, text: pl.Series) -> pl.Series | None:
         if spellings.len() and spellings.str.contains(r"^\(?-?\d+,-?\d+\)?$").all() and _are_pairs(table, spellings):
             return None
     numbers = cells.numbers_in(text, table.decimal_mark)
+    if not numbers.count() and _kinds_of_empty(text, numbers) > 1:
+        return None
     has_words = numbers.count() < text.count() and (numbers.is_null() & ~cells.is_missing(text)).any()
     if has_words and not _none_is_empty(text, numbers):
         _refuse_strays(text, numbers.is_not_null(), among_codes=False)

@@ -14,6 +14,7 @@ _GARBLED = re.compile(
     r"|(?:[ƒ‚ˆ‰Œ].){3}"  # Japanese
     r"|[a-z][³¹¿¯£¥¼¾][a-z]"  # Polish
 )
+_NOT_ASCII = re.compile(r".?[^\0-\x7f](?:.?[^\0-\x7f])*.?")  # with its neighbours
 
 
 def as_utf8(raw: bytes, name: str) -> bytes:
@@ -32,7 +33,7 @@ def _decoded(raw: bytes, name: str) -> str:
         text = raw.decode(encoding)
     except UnicodeError as error:
         raise _unsupported(raw, name) from error
-    if encoding == "Windows-1252" and any(_GARBLED.search(line) for line in text.splitlines() if not line.isascii()):
+    if encoding == "Windows-1252" and any(map(_GARBLED.search, set(_NOT_ASCII.findall(text)))):
         raise _unsupported(raw, name)
     return text
 

@@ -12,10 +12,10 @@ import polars as pl
 
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike, refuse_url
+from bellfit.base.forking import claim_polars
 from bellfit.tables.contents import Contents
 from bellfit.tables.delimited import read_delimited
 from bellfit.tables.encoding import as_utf8
-from bellfit.tables.forking import refuse_forked
 from bellfit.tables.json_records import read_json
 from bellfit.tables.packing import unpacked
 from bellfit.tables.workbook import read_workbook
@@ -48,7 +48,7 @@ def name_of(path: PathLike) -> str:
 def reading(path: Path) -> Iterator[None]:
     """Turn a failure to read into a message."""
     refuse_url(path)
-    refuse_forked()
+    claim_polars()
     try:
         yield
     except (OSError, EOFError, zlib.error, lzma.LZMAError, *POLARS_ERRORS) as error:

@@ -9,8 +9,8 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.errors import InputError, LimitError
+from bellfit.base.forking import claim_polars
 from bellfit.tables.cells import EXACT_INTEGERS
-from bellfit.tables.forking import refuse_forked
 
 MAX_COLUMNS = 10_000
 UNNAMED = "Unnamed: "  # as pandas names such a column
@@ -78,7 +78,7 @@ def _from_pandas(name: str, values: Any) -> pl.Series:
 
 def frame_of(source: Any, name: str) -> pl.DataFrame:
     """Return a Polars or pandas frame, or a dict of columns, as a Polars frame."""
-    refuse_forked()
+    claim_polars()
     if isinstance(source, pl.DataFrame | pl.LazyFrame):
         return source.collect() if isinstance(source, pl.LazyFrame) else source
     if isinstance(source, Mapping):

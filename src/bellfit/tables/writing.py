@@ -9,7 +9,7 @@ import polars as pl
 from polars.io.plugins import register_io_source
 
 from bellfit.base.errors import InputError
-from bellfit.tables.forking import refuse_forked
+from bellfit.base.forking import claim_polars
 from bellfit.tables.formats import POLARS_ERRORS
 
 _PARQUET = (".parquet", ".pq")
@@ -37,7 +37,7 @@ def can_hold(suffix: str, kind: pl.DataType) -> bool:
 
 def write_table(file: IO[bytes], path: Path, schema: pl.Schema, slices: Iterable[pl.DataFrame]) -> None:
     """Write slices, which all have this schema, as one table."""
-    refuse_forked()
+    claim_polars()
     try:
         if path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", fileobj=file, mtime=0) as packed:
