@@ -11,6 +11,7 @@ from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_most
 from bellfit.studies.frame.measures import slope
+from bellfit.studies.frame.planners import BARE_DELPHI
 
 STATEMENT = (
     "DELPHI matches an expert whose value is linear, with about d ln(B / epsilon) questions and polynomially many "
@@ -36,6 +37,7 @@ def _plan(world: Hashed, epsilon: float = _EPSILON) -> Plan:
         world.deterministic,
         world.seed,
         episodes=50,
+        **BARE_DELPHI,
     )
 
 

@@ -8,9 +8,11 @@ import numpy as np
 from bellfit.instances.planning.hashed import Hashed
 from bellfit.planning.delphi import delphi
 from bellfit.planning.imitation import Scored, imitate
+from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
 from bellfit.studies.frame.measures import slope
+from bellfit.studies.frame.planners import BARE_DELPHI
 
 STATEMENT = (
     "DELPHI needs fewer questions than behaviour cloning and AggreVaTe. Its count does not depend on the horizon, and "
@@ -26,12 +28,7 @@ _DOUBLINGS = 9
 def run(*, seed: int = 0, dimension: int = 10, horizons: Sequence[int] = (4, 16, 64), misfit: float = 0.0) -> Finding:
     """The expert's value misses the features by up to `misfit`."""
     worlds = [Hashed(dimension, horizon, 3, misfit=misfit, seed=seed) for horizon in horizons]
-    plans = [
-        delphi(
-            each.simulator(), each.features, each.expert, each.horizon, each.bound, _EPSILON, True, seed, episodes=20
-        )
-        for each in worlds
-    ]
+    plans = [_plan(world) for world in worlds]
     questions = np.array([plan.expert_queries for plan in plans])
     cloning, aggrevate = ([_questions(world, method) for world in worlds] for method in ("cloning", "aggrevate"))
     return Finding(
@@ -64,6 +61,21 @@ def run(*, seed: int = 0, dimension: int = 10, horizons: Sequence[int] = (4, 16,
             logx=True,
             logy=True,
         ),
+    )
+
+
+def _plan(world: Hashed) -> Plan:
+    return delphi(
+        world.simulator(),
+        world.features,
+        world.expert,
+        world.horizon,
+        world.bound,
+        _EPSILON,
+        deterministic=True,
+        seed=world.seed,
+        episodes=20,
+        **BARE_DELPHI,
     )
 
 

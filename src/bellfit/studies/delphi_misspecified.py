@@ -29,6 +29,7 @@ def run(*, seed: int = 0, dimension: int = 10, runs: int = 8, excess: float = 1.
             True,
             world.seed,
             episodes=50,
+            fallback=False,
         ),
         Hashed(dimension, HORIZON, 3, seed=seed),
         level=excess * EPSILON / math.sqrt(dimension),

@@ -9,6 +9,7 @@ from bellfit.planning.delphi import delphi
 from bellfit.planning.plan import Plan
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, at_most
+from bellfit.studies.frame.planners import BARE_DELPHI
 
 STATEMENT = (
     "With an expert to ask, DELPHI solves the few-action form of the lower-bound tree in at most d questions, whatever "
@@ -63,6 +64,7 @@ def _plan(
         episodes=3,
         max_queries=max_queries,
         max_samples=max_samples,
+        **BARE_DELPHI,
     )
 
 

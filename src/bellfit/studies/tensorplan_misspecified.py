@@ -25,6 +25,7 @@ def run(*, seed: int = 0, dimension: int = 5, runs: int = 10, excess: float = 1.
             world.seed,
             deterministic=True,
             episodes=50,
+            fallback=False,
         ),
         Hashed(dimension, HORIZON, 2, seed=seed),
         level=excess * EPSILON / math.sqrt(2 * dimension**2),
