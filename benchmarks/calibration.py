@@ -17,8 +17,8 @@ from problems import CONTROL, LATER, PROBLEMS, SETTINGS, WELL_COVERED, world_of
 from tables import print_table
 
 import bellfit
-from bellfit.batch.importance import importance_estimates
 from bellfit.instances.worlds.business import Placebo
+from bellfit.ope.importance import importance_sampling
 
 # Episodes, the behaviour's chance of exploring, and runs.
 LEARNING = {"1,000": (1000, 0.6, 30), "small": (100, 0.6, 40), "narrow": (300, 0.1, 30)}
@@ -59,8 +59,8 @@ def evaluate(name, label, seed):
     log = world.read(world.table(behaviour, problems.episodes_of(name, setting.episodes), rng))
     target = world.as_function(problems.target_of(name, setting))
     result = bellfit.evaluate(as_given(name, log), target, gamma=world.gamma, seed=seed)
-    chances = result.appraisal.probabilities
-    plain = importance_estimates(log, chances, world.gamma, np.zeros_like(chances))[0]
+    chances = result.evaluation.problem.first.probabilities
+    plain = importance_sampling(log, chances, world.gamma)[0]
     truths = problems.target_value(name, setting), problems.behaviour_value(name, setting.exploring)
     sampled = {
         "is_width": 3.92 * plain.standard_error,

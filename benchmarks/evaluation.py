@@ -19,7 +19,7 @@ from tables import print_table
 
 import bellfit
 from bellfit.approx.standardiser import Standardiser
-from bellfit.workflows.result import in_words
+from bellfit.report.answer import in_words
 
 HERE = Path(__file__).parent
 SETTING = problems.Setting(500, 0.6, "proposal", 0.0, 1)  # d3rlpy evaluates only deterministic policies.
@@ -45,7 +45,7 @@ def compare(name):
     table = world.table(behaviour, problems.episodes_of(name, SETTING.episodes), np.random.default_rng(0))
     log, target = world.read(table.drop("propensity")), world.following(world.proposal)
     result = bellfit.evaluate(log, world.as_function(target), gamma=world.gamma)
-    chances = result.appraisal.probabilities
+    chances = result.evaluation.problem.first.probabilities
     # The peers get standardised numbers and one-hot categories.
     log = replace(log, states=Standardiser.of(log.schema, log.states)(log.states))
     iterations = world.horizon or math.ceil(math.log(0.01) / math.log(min(world.gamma, 0.99)))

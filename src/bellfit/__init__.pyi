@@ -29,7 +29,6 @@ from .batch.lstd import lstd as lstd
 from .batch.minimax import minimax as minimax
 from .batch.profiles import learn_from_profiles as learn_from_profiles
 from .batch.profiles import mask_states as mask_states
-from .diagnostics.intervals import Interval as Interval
 from .logs.arrays import read_arrays as read_arrays
 from .logs.minari import read_minari as read_minari
 from .logs.minari import write_minari as write_minari
@@ -60,6 +59,7 @@ from .online.optimism import glow as glow
 from .online.optimism import golf as golf
 from .online.tabular import UCBVI as UCBVI
 from .online.tabular import EpsilonGreedy as EpsilonGreedy
+from .ope.interval import Interval as Interval
 from .planning.delphi import delphi as delphi
 from .planning.design import design_policy_iteration as design_policy_iteration
 from .planning.imitation import imitate as imitate
@@ -80,9 +80,9 @@ from .simulators.gym import GymSimulator as GymSimulator
 from .studies.frame.runner import reproduce as reproduce
 from .workflows.diagnose import Diagnosis as Diagnosis
 from .workflows.diagnose import diagnose as diagnose
+from .workflows.evaluate import evaluate as evaluate
 from .workflows.explore import explore as explore
-from .workflows.learning import evaluate as evaluate
-from .workflows.learning import learn as learn
+from .workflows.learn import learn as learn
 from .workflows.result import Result as Result
 
 __version__: str

@@ -40,12 +40,12 @@ def test_the_penalty_lowers_an_action_that_is_seldom_taken():
     assert chosen == [["rare"], ["usual"]]
 
 
-def test_a_wide_log_gets_a_network_whose_interval_holds_and_which_acts_without_jax(tmp_path):
+def test_a_networks_interval_holds_on_a_wide_log_and_it_acts_without_jax(tmp_path):
     world = Furnace(sensors=40)
     table = simulated(world, 300, 0.5)
-    result = bellfit.learn(table, gamma=world.gamma)
+    result = bellfit.learn(table, gamma=world.gamma, method=bellfit.Network(steps=3000, decay=12))
     truth = world.returns(world.acting(result.policy), 2000, np.random.default_rng(1)).mean()
-    assert "network" in {trial.method for trial in result.trials}
+    assert result.method == "network"
     assert result.value.low < truth < result.value.high
 
     policy = bellfit.fqi(world.read(table), bellfit.Network(steps=200), gamma=0.3).policy

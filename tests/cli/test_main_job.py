@@ -76,7 +76,7 @@ def test_target_columns_stay_out_of_the_state_whatever_their_names(cli, csv, cal
     by_chance = cli("evaluate", csv(chances), "--horizon", 1, "--target-probs", "p", "--json")
     for answer in (by_label.json, by_chance.json):
         assert answer["log"]["state_columns"] == ["kind"] and near(answer["value"], 2)
-    assert by_chance.json["details"]["estimator"] == "doubly robust"  # so `propensity` kept its role
+    assert by_chance.json["details"]["estimator"] == "importance"  # so `propensity` kept its role
 
 
 def test_the_next_forms_of_target_columns_say_what_the_policy_does_next(cli, csv):

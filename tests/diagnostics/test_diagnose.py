@@ -6,13 +6,13 @@ import bellfit
 from bellfit.approx.sample import Sample
 from bellfit.diagnostics.action_coverage import log_coverage
 from bellfit.diagnostics.amplification import amplification
-from bellfit.diagnostics.backups import backup_test
-from bellfit.diagnostics.halves import halves
-from bellfit.diagnostics.memory import memory_test
+from bellfit.diagnostics.completeness import completeness_test
+from bellfit.diagnostics.markov import markov_test
 from bellfit.instances.linear_evaluation import aliased_pair, baird, lstd_factor, singular_lstd
 from bellfit.instances.worlds.control import CartPole
 from bellfit.instances.worlds.machine import Machine
 from bellfit.instances.worlds.tabular import Garnet
+from bellfit.logs.sampling import halves
 
 RUNS = 80
 
@@ -37,12 +37,14 @@ def drifting(seed, reward, move=lambda x: 0.7 * x, episodes=100, steps=12):
 
 def memory(log, seed=0):
     rng = np.random.default_rng(seed)
-    return memory_test(log, np.ones(len(log.state_columns), bool), halves(log, rng)[1], rng)
+    return markov_test(log, np.ones(len(log.state_columns), bool), halves(log, rng)[1], rng)
 
 
 def backups(log, seed=0, degree=1):
     rng = np.random.default_rng(seed)
-    return backup_test(log, Sample.of(log), bellfit.Linear(bellfit.Polynomial(degree)), 0.9, *halves(log, rng), rng)
+    return completeness_test(
+        log, Sample.of(log), bellfit.Linear(bellfit.Polynomial(degree)), 0.9, *halves(log, rng), rng
+    )
 
 
 def terms(problem, rows, seed=0):
@@ -151,9 +153,8 @@ def test_coverage_finds_a_hole_but_not_where_the_action_is_ruled_out():
     x = rng.integers(0, 50, 3000)
     action = np.where(x < 10, "small", rng.choice(["large", "small"], 3000))
     coverage = coverage_of(x, action)
-    assert [(one.where, one.missing) for one in coverage.regions if one.missing] == [
-        ("when `x` is below 10", ["large"])
-    ]
+    holes = [(one.rows, one.missing) for one in coverage.regions if one.missing]
+    assert holes == [(np.count_nonzero(x < 10), ["large"])]
     assert [one.missing_share for one in coverage.actions] == pytest.approx([np.mean(x < 10), 0])
     assert not any(one.missing for one in coverage_of(x, action, allowed_large=x >= 10).regions)
 

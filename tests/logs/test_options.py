@@ -3,6 +3,7 @@ from typing import Annotated
 import typer
 from typer.testing import CliRunner
 
+import bellfit
 from bellfit.cli.log_options import LogReader, with_log_options
 
 
@@ -13,7 +14,7 @@ def test_a_command_gets_the_logs_options_beside_its_own(tmp_path):
     @with_log_options
     def command(read: LogReader, gamma: Annotated[float, typer.Option()]) -> None:
         """Show the log."""
-        seen.extend([read.path, gamma, read(ignore=["d"])])
+        seen.extend([read.path, gamma, read([bellfit.TargetAction("d")])])
 
     app = typer.Typer()
     app.command()(command)

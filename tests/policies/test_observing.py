@@ -4,7 +4,7 @@ import pytest
 
 import bellfit
 from bellfit.instances.worlds.business import Offers, Pricing
-from bellfit.policies.targets import target_probabilities
+from bellfit.policies.targets import as_target
 
 
 def scrambled(log):
@@ -83,6 +83,6 @@ def test_a_foreign_policy_may_answer_in_any_usual_form():
         bellfit.array_policy(lambda x: [x[0] <= 0, x[0] > 0], batched=False, columns=["obs_2"]),
     ]
     for policy in forms:
-        assert np.array_equal(target_probabilities(log, policy).probabilities, expected)
+        assert np.array_equal(as_target(policy).probabilities_at(log).probabilities, expected)
     with pytest.raises(bellfit.BellfitError, match="has 4 numbers"):
-        target_probabilities(log, bellfit.array_policy(len, shape=(3,)))
+        as_target(bellfit.array_policy(len, shape=(3,))).probabilities_at(log)

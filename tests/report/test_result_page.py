@@ -10,8 +10,8 @@ import polars as pl
 import pytest
 
 import bellfit
-from bellfit.diagnostics.portrait import portray
-from bellfit.diagnostics.thin import thin_spots
+from bellfit.report.policy_summary import summarise_policy
+from bellfit.report.spots import described_spots
 
 MARKUP = "<img src=x onerror=alert(1)>{{7*7}}"
 
@@ -23,7 +23,7 @@ def one_step(columns, action, reward, **more):
 def portrait_of(columns, chances, taken=None):
     rows, actions = chances.shape
     log = one_step(columns, np.arange(rows) % actions if taken is None else taken, np.zeros(rows))
-    return portray(
+    return summarise_policy(
         log.schema, log.schema.encode(columns), np.arange(rows) % actions if taken is None else taken, chances
     )
 
@@ -86,10 +86,10 @@ def test_the_thinnest_spot_is_the_rare_choice_and_more_rows_there_narrow_as_prom
         return bellfit.evaluate(log, target_action="target_action")
 
     before, after = scored(200), scored(400)
-    (spot, *_) = thin_spots(before.scored, before.appraisal)
+    (spot, *_) = described_spots(before.spots)
     assert (spot.action, spot.where, spot.rows) == ("b", "when `kind` is `odd`", 200)
     assert (spot.policy_share, spot.noise_share) == pytest.approx((0.5, 10 / 11), abs=0.01)
-    assert 1 - after.appraisal.width.noise / before.appraisal.width.noise == pytest.approx(spot.narrowing, abs=0.02)
+    assert 1 - after.evaluation.width.noise / before.evaluation.width.noise == pytest.approx(spot.narrowing, abs=0.02)
 
 
 @pytest.mark.parametrize(
@@ -105,7 +105,7 @@ def test_each_verdict_has_a_whole_page(rows, target, verdict):
     assert result.verdict == verdict and f"Verdict: {verdict}" in text and result.summary in text
     assert all(reason.replace("`", "") in text for reason in result.reasons)
     assert text.count("The future behaves like the past") == 1 and not re.search(r"\b(None|nan|inf)\b", text)
-    assert ("doubly robust" in text) == (verdict != "unsupported")
+    assert ("The plain interval" in text and "weighted importance sampling" in text) == (verdict != "unsupported")
     assert f"<strong>{verdict}</strong>" in result._repr_html_()
 
 

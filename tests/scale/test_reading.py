@@ -32,12 +32,16 @@ def transitions(logs):
 
 def assert_same(large, whole):
     assert isinstance(large, LargeLog)
-    found = large.parts(Workers())
+    found = large.dataset(Workers())
     assert len(found.parts) > 5
-    assert (large.schema, large.episodes, large.transitions) == (whole.schema, whole.episodes, whole.transitions)
-    np.testing.assert_array_equal(transitions(found.workers.map(lambda log: log, found.logs)), transitions([whole]))
+    assert (large.summary.schema, large.episodes, large.transitions) == (
+        whole.schema,
+        whole.episodes,
+        whole.transitions,
+    )
+    np.testing.assert_array_equal(transitions(found.map(lambda log: log)), transitions([whole]))
     np.testing.assert_array_equal(np.sort(found.fingerprints), np.sort(whole.fingerprints))
-    assert np.ptp(found.extremes.reward) == np.ptp(whole.reward)
+    assert replace(found.summary, notes=()) == replace(whole.summary, notes=())
 
 
 @pytest.fixture
@@ -138,4 +142,3 @@ def test_the_plain_algorithms_read_a_large_log_whole(monkeypatch):
         log = bellfit.read_log(table, horizon=8)
         assert not counted_first or log.episodes == 900
         assert bellfit.fqi(log, bellfit.Linear()).start_value == expected
-        assert type(replace(log, notes=())) is Log

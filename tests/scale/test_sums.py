@@ -10,12 +10,9 @@ from bellfit.approx.sums import SUMS
 from bellfit.approx.support import eligible_actions
 from bellfit.base.cluster import Workers
 from bellfit.batch.refit import refit
-from bellfit.diagnostics.readings import logged_returns, reading
-from bellfit.diagnostics.valuation import Valuer
 from bellfit.instances.worlds.business import Adverts, Dosing, Offers, Stock
 from bellfit.instances.worlds.machine import Machine
 from bellfit.instances.worlds.tabular import Garnet
-from bellfit.policies.targets import target_probabilities
 from bellfit.tables import chunks
 
 
@@ -36,27 +33,22 @@ def test_a_table_in_parts_gives_the_intervals_of_the_whole_log(monkeypatch):
     whole = bellfit.evaluate(table, policy, gamma=0.9)
     monkeypatch.setattr(chunks, "PART_ROWS", 1000)
     in_parts = bellfit.evaluate(table, policy, gamma=0.9)
-    assert in_parts.scored.episodes < in_parts.scored_episodes == 300
+    assert in_parts.example.episodes < in_parts.scored_episodes == 300
     assert in_parts.value.estimate == pytest.approx(whole.value.estimate, rel=1e-9)
     assert ends(in_parts) == pytest.approx(ends(whole), abs=0.02 * (whole.value.high - whole.value.low))
-    assert in_parts.appraisal.estimates[0].estimate == pytest.approx(whole.appraisal.estimates[0].estimate)
+    assert in_parts.evaluation.standard_estimates[0].estimate == pytest.approx(
+        whole.evaluation.standard_estimates[0].estimate
+    )
 
 
-def test_a_local_fit_in_parts_reads_as_on_the_whole_log(small_parts):
+def test_lstd_in_parts_agrees_with_the_whole_log_and_narrows_with_more_of_them(monkeypatch):
     world = Dosing()
-    log, policy = bellfit.read_log(drawn(world, 300)), world.as_function(world.following(world.proposal))
-    parts = log.parts(Workers())
-    valuers = [
-        Valuer(own, 0.9, np.random.default_rng(0), rest) for own, rest in ((parts.pilot, parts), (log.whole, None))
-    ]
-    scopes = [one.scope(policy, target_probabilities(one.log, policy).probabilities) for one in valuers]
-    basis = valuers[0].value(policy, scopes[0]).ladder.finest.basis
-    views = [one.lens(basis, basis(one.sample.states)).view(one.at_states, 0.9, 0.3) for one in scopes]
-    for reader in (reading, logged_returns):
-        pooled, whole = (one.read(view, reader) for one, view in zip(scopes, views, strict=True))
-        assert pooled.estimate == pytest.approx(whole.estimate)
-        assert np.sort(pooled.influence) == pytest.approx(np.sort(whole.influence), abs=0.01 * whole.influence.std())
-        assert (pooled.effective_rows, pooled.tally.earned) == pytest.approx((whole.effective_rows, whole.tally.earned))
+    table, policy = drawn(world, 800), world.as_function(world.following(world.proposal))
+    whole = bellfit.evaluate(table, policy, gamma=0.9).value
+    monkeypatch.setattr(chunks, "PART_ROWS", 1000)
+    many, few = (bellfit.evaluate(rows, policy, gamma=0.9).value for rows in (table, table.head(5500)))
+    assert (many.low, many.high) == pytest.approx((whole.low, whole.high), abs=0.3 * (whole.high - whole.low))
+    assert many.high - many.low < 0.65 * (few.high - few.low)
 
 
 @pytest.mark.parametrize(
@@ -64,9 +56,9 @@ def test_a_local_fit_in_parts_reads_as_on_the_whole_log(small_parts):
 )
 def test_a_refit_reaches_the_fixed_point_of_all_rows(small_parts, settings):
     log = bellfit.read_log(drawn(Machine(), 200))
-    parts, whole = log.parts(Workers()), Sample.of(log.whole)
-    policy = bellfit.fqi(parts.pilot, settings, gamma=0.9).policy
-    rows = (Sample.of(parts.pilot), parts.workers, parts.workers.keep(Sample.of, parts.logs), parts.transitions)
+    parts, whole = log.dataset(Workers()), Sample.of(log.whole)
+    policy = bellfit.fqi(parts.first, settings, gamma=0.9).policy
+    rows = (Sample.of(parts.first), parts.store, parts.store.keep(Sample.of, parts.logs), parts.transitions)
     fitted = partial(refit, policy, settings, *rows, gamma=0.9, steps=10)
 
     sums = SUMS[type(policy.function)](policy.function, whole)
@@ -87,7 +79,7 @@ def test_learning_in_parts_finds_the_optimum_and_scoring_it_again_repeats(small_
     drawn(world, 800).write_parquet(tmp_path / "log.parquet")
     learned = cli("learn", tmp_path, "--gamma", 0.95, "--out", tmp_path / "out", "--json").json
     assert (learned["log"]["episodes"], learned["verdict"]) == (800, "supported")
-    assert 100 < learned["log"]["scored_episodes"] < 220
+    assert 200 < learned["log"]["scored_episodes"] < 300
     truth = world.exact_value(world.acting(bellfit.load_policy(tmp_path / "out/policy.bellfit")))
     assert learned["value"]["low"] < truth < learned["value"]["high"]
     assert truth > 0.995 * world.exact_value(world.following(world.proposal))

@@ -8,7 +8,6 @@ from tiny_logs import always, log_of, simulated, table_of
 import bellfit
 from bellfit.instances.worlds.business import Adverts, Stock
 from bellfit.instances.worlds.machine import Machine
-from bellfit.workflows.holdout import chose_the_policy
 
 MACHINES = simulated(Machine(), 100)
 
@@ -47,7 +46,7 @@ def test_each_method_learns_to_order_when_the_shelf_is_bare(method):
 def test_a_saved_policy_is_scored_only_on_episodes_that_did_not_choose_it(learned, tmp_path):
     learned.save(tmp_path)
     result = bellfit.evaluate(MACHINES, bellfit.load_policy(tmp_path / "policy.bellfit"), gamma=0.95)
-    assert (result.scored.episodes, result.value) == (30, learned.value)
+    assert (result.scored_episodes, result.value) == (30, learned.value)
     assert json.loads((tmp_path / "result.json").read_text())["value"]["estimate"] == learned.value.estimate
     plain = bellfit.fqi(bellfit.read_log(MACHINES), bellfit.Linear(), gamma=0.95).policy
     assert bellfit.evaluate(MACHINES, plain, gamma=0.95).verdict == "unsupported"
@@ -60,13 +59,16 @@ def test_episodes_that_match_by_chance_are_not_left_out(columns):
         return bellfit.read_log(table.select(columns), horizon=1)
 
     policy = bellfit.learn(log(0), method="table").policy
-    assert chose_the_policy(log(0), policy).sum() == 1400
-    assert not chose_the_policy(log(1), policy).any()
+    assert bellfit.evaluate(log(0), policy).scored_episodes == 600
+    assert bellfit.evaluate(log(1), policy).scored_episodes == 2000
 
 
 def test_a_group_is_never_split():
     log = bellfit.read_log(MACHINES.with_columns(site=pl.col("episode") // 5), group="site")
-    assert np.bincount(bellfit.learn(log, gamma=0.9, method="table").scored.group).tolist() == [5] * 6
+    assert (
+        np.bincount(bellfit.learn(log, gamma=0.9, method="table").evaluation.problem.data.first.group).tolist()
+        == [5] * 6
+    )
 
 
 def test_a_tiny_log_gives_a_policy_and_no_value():
@@ -90,7 +92,9 @@ def test_a_stochastic_target_weighs_the_logged_action():
     table = table_of([("s", "a", 2), "end"], [("s", "a", 2), "end"], [("s", "b", 7), "end"], copies=100)
     table = table.with_columns(propensity=pl.when(action="a").then(2 / 3).otherwise(1 / 3), p_a=0.4, p_b=0.6)
     result = bellfit.evaluate(table, target_probs="p_")
-    assert [one.estimate for one in result.appraisal.estimates] + [result.value.estimate] == pytest.approx([5] * 4)
+    assert [one.estimate for one in result.evaluation.standard_estimates] + [result.value.estimate] == pytest.approx(
+        [5] * 3
+    )
     assert result.logged_value.estimate == pytest.approx(11 / 3)
 
 
@@ -129,7 +133,4 @@ def test_a_policy_that_runs_past_the_logged_wear_gets_no_confident_number():
     world = Machine()
     table = world.table(lambda state: np.full((len(state["wear"]), 2), 0.5), 300, np.random.default_rng(0))
     result = bellfit.evaluate(table.filter(pl.col("wear").max().over("episode") < 5), always("keep"), gamma=0.95)
-    truth = world.returns(
-        lambda state: np.tile([1.0, 0], (len(state["wear"]), 1)), 2000, np.random.default_rng(1)
-    ).mean()
-    assert result.verdict == "unsupported" or holds(result.value, truth)
+    assert result.verdict == "unsupported"

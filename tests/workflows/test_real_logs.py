@@ -37,7 +37,7 @@ def test_the_uniform_policy_on_open_bandit_overlaps_its_measured_rate(shared):
     log = bellfit.read_log(shared / "data/open_bandit/men_bts.csv", horizon=1)
     result = bellfit.evaluate(log, lambda states: np.full((len(states), 34), 1 / 34))
     assert result.value.low < 0.0061 and 0.0034 < result.value.high < 0.01
-    sampled, weighted = result.appraisal.estimates[:2]
+    sampled, weighted = result.evaluation.standard_estimates
     assert (sampled.estimate, weighted.estimate) == pytest.approx((0.003009, 0.003189), abs=1e-6)
     assert sampled.effective_rows == pytest.approx(655.7, abs=0.1)
 

@@ -49,7 +49,7 @@ def test_a_constant_in_the_rewards_does_not_widen_the_interval():
 def test_a_log_in_parts_is_scored_up_to_the_limit_too(monkeypatch):
     monkeypatch.setattr(chunks, "PART_ROWS", 1000)
     result = bellfit.learn(capped(2000, 5), gamma=0.9)
-    assert result.more_scored
+    assert len(result.evaluation.problem.data.parts) > 1
     assert result.value.estimate == pytest.approx(4.0951, abs=0.15)
 
 

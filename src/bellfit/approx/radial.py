@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from bellfit.approx.sample import Sample
-from bellfit.approx.standardiser import Coordinates, Standardiser
+from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.kernels import blocks, in_threads, kernel
@@ -63,6 +63,10 @@ def _mixes(points: Floats, centres: Floats, neighbours: int) -> tuple[Ints, Floa
     return index, weight
 
 
+def nearest_centre(points: Floats, centres: Floats) -> Ints:
+    return _mixes(points, centres, 1)[0][:, 0]
+
+
 @kernel
 def _seed_centres(points: Floats, draws: Floats, chosen: Ints) -> int:
     """Choose points (coordinates, points) by k-means++, and return how many distinct ones there were to choose."""
@@ -95,7 +99,7 @@ def place_centres(points: Floats, probabilities: Floats, count: int, rng: np.ran
     chosen = np.empty(count, np.int64)
     centres = points[chosen[: _seed_centres(np.ascontiguousarray(points.T), rng.random(count + 1), chosen)]]
     for _ in range(2):
-        owner = _mixes(points, centres, 1)[0][:, 0]
+        owner = nearest_centre(points, centres)
         members = sparse.csr_array((np.ones(len(points)), (owner, np.arange(len(points)))), (len(centres), len(points)))
         sizes = np.bincount(owner, minlength=len(centres))
         centres = (members @ points)[sizes > 0] / sizes[sizes > 0, None]
@@ -110,7 +114,7 @@ def mixture_matrix(index: Ints, weight: Floats, size: int) -> sparse.csr_array:
 
 @dataclass(frozen=True, eq=False)
 class RadialMap:
-    standardiser: Coordinates
+    standardiser: Standardiser
     centres: Floats  # (centres, coordinates)
     neighbours: int
 
@@ -121,7 +125,7 @@ class RadialMap:
 
     @classmethod
     def of(
-        cls, standardiser: Coordinates, states: Floats, probabilities: Floats, count: int, rng: np.random.Generator
+        cls, standardiser: Standardiser, states: Floats, probabilities: Floats, count: int, rng: np.random.Generator
     ) -> "RadialMap":
         neighbours = min(_MAX_NEIGHBOURS, 2 + 3 * len(np.unique(standardiser.column)))
         return cls(standardiser, place_centres(standardiser(states), probabilities, count, rng), neighbours)

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from bellfit.approx.protocol import FunctionClass
 from bellfit.approx.sample import Sample
 from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats
@@ -42,6 +43,11 @@ class Regressor:
         return RegressorFitter(self.estimator, sample, rng)
 
 
+def as_function_class(given: Any) -> FunctionClass:
+    """Take a function class, or a scikit-learn regressor."""
+    return given if isinstance(given, FunctionClass) and not isinstance(given, type) else Regressor(given)
+
+
 def _inputs(standardiser: Standardiser, states: Floats) -> Floats:
     return standardiser(states) if len(standardiser.column) else np.zeros((len(states), 1))
 
@@ -59,7 +65,7 @@ class RegressorFitter:
         self._standardiser = Standardiser.of(sample.schema, sample.states)
         self._x = _inputs(self._standardiser, sample.states)
         # Repeat each cell by its count, since not every estimator takes weights.
-        rows = np.repeat(np.arange(len(sample.count)), sample.count.astype(int))
+        rows = np.repeat(np.arange(len(sample.count)), np.maximum(sample.count.round(), 1).astype(int))
         self._rows = [rows[sample.action[rows] == action] for action in range(sample.actions)]
 
     def fit(self, targets: Floats) -> Floats:

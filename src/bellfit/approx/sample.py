@@ -56,7 +56,8 @@ class Sample:
         keys = row_keys(log.states if log.allowed is None else np.hstack([log.states, log.allowed]))
         first_point, of_point = distinct(keys)
         first_row, cell = distinct(of_point[log.point] * len(log.actions) + log.action)
-        count = np.bincount(cell).astype(float)
+        weight = np.ones(log.transitions) if log.weight is None else log.weight
+        count = sums(cell, weight)
         going_on = ~log.terminated
         links = (cell[going_on], of_point[log.next_point[going_on]])
         return cls(
@@ -69,8 +70,10 @@ class Sample:
             state=of_point[log.point[first_row]],
             action=log.action[first_row].astype(np.int64),
             count=count,
-            reward=np.bincount(cell, log.reward) / count,
-            successors=sparse.csr_array((1 / count[links[0]], links), shape=(len(count), len(first_point))),
+            reward=sums(cell, weight * log.reward) / count,
+            successors=sparse.csr_array(
+                (weight[going_on] / count[links[0]], links), shape=(len(count), len(first_point))
+            ),
         )
 
     @property

@@ -1,7 +1,6 @@
 """Encoded states as standardised coordinates, for the classes that need distances or arithmetic."""
 
 from dataclasses import dataclass, replace
-from typing import Protocol
 
 import numpy as np
 
@@ -10,14 +9,6 @@ from bellfit.logs.schema import Schema
 
 NUMBER, EMPTY = -1, -2
 _MAX_LEVELS = 1024  # Rarer categories share the coordinates of "none of these".
-
-
-class Coordinates(Protocol):
-    @property
-    def column(self) -> Ints:
-        """The state column that each coordinate reads."""
-
-    def __call__(self, states: Floats, /) -> Floats: ...
 
 
 @dataclass(frozen=True, eq=False)

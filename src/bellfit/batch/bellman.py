@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.approx.protocol import Adaptive, Descending, Fitter, FunctionClass
-from bellfit.approx.regressor import Regressor
+from bellfit.approx.protocol import Adaptive, Descending, Fitter
+from bellfit.approx.regressor import as_function_class
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import StateIndex, TableFitter
@@ -20,8 +20,9 @@ from bellfit.base.progress import Progress, silent
 from bellfit.batch.bounds import ValueBounds, discount, value_bounds
 from bellfit.batch.loop import Backup, Outcome, bellman_loop, maximising
 from bellfit.logs.log import Log
+from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
-from bellfit.policies.targets import target_probabilities
+from bellfit.policies.targets import as_target
 
 _TOLERANCE = 1e-10
 _ROUGH_TOLERANCE = 1e-4  # for fits that are random or inexact themselves
@@ -58,6 +59,7 @@ def fqi(
     Runs exactly `iterations` backups from 0, or without that until the values are within `tol` of the fixed point,
     as a share of the largest. A fit that diverges raises; one that stops short warns, and has `converged` False.
     """
+    log = in_memory(log).observed
 
     def rule(sample: Sample, support: Support) -> Backup:
         return maximising(eligible_actions(support(sample.states), sample.allowed))
@@ -77,6 +79,7 @@ def fqe(
     progress: Progress = silent,
 ) -> Fit:
     """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
+    log = in_memory(log).observed
 
     def rule(sample: Sample, support: Support) -> Backup:
         probabilities = evaluated_probabilities(log, sample, support, policy)
@@ -87,7 +90,7 @@ def fqe(
 
 def evaluated_probabilities(log: Log, sample: Sample, support: Support, policy: Any) -> Floats:
     """Return the policy's probabilities at the sample's states, and warn where the log does not support them."""
-    target = target_probabilities(log, policy)
+    target = as_target(policy).probabilities_at(log)
     if target.unlogged:
         raise InputError(
             f"The policy takes {', '.join(map(repr, target.unlogged))}, which the log never does, so nothing can be "
@@ -114,9 +117,7 @@ def support_of(sample: Sample, fitter: Fitter | Descending | None = None) -> Sup
 
 
 def check_attainable(value: float, bounds: ValueBounds) -> None:
-    low, high = min(bounds.limits[0], 0), max(bounds.limits[1], 0)
-    slack = _OVERSHOOT * (max(bounds.high, 0) - min(bounds.low, 0)) + 1e-9
-    if not np.isfinite(value) or not low - slack <= value <= high + slack:
+    if not bounds.admits(value, _OVERSHOOT):
         raise ConvergenceError(
             f"The fit diverged: it gives the value {value:.4g}, but the logged rewards add up to between "
             f"{bounds.limits[0]:.4g} and {bounds.limits[1]:.4g}. This function class extrapolates; use Forest or Table."
@@ -134,13 +135,12 @@ def _fit(
     seed: int,
     progress: Progress,
 ) -> Fit:
-    gamma = discount(log, gamma)
+    gamma = discount(log.summary, gamma)
     check_count("seed", seed, minimum=0)
     if iterations is not None:
         check_count("iterations", iterations)
-    if isinstance(function_class, type) or not isinstance(function_class, FunctionClass):
-        function_class = Regressor(function_class)
-    sample, bounds = Sample.of(log), value_bounds(log, gamma)
+    function_class = as_function_class(function_class)
+    sample, bounds = Sample.of(log), value_bounds(log.summary, gamma)
     fitter = function_class.bind(sample, np.random.default_rng(seed))
     if tol is None:
         exact = fitter.linear and not isinstance(fitter, Adaptive) and iterations is None

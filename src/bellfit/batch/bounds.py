@@ -6,17 +6,17 @@ import numpy as np
 
 from bellfit.base.checks import check_number
 from bellfit.base.errors import InputError
-from bellfit.logs.log import Log
+from bellfit.logs.summary import Summary
 
 DEFAULT_GAMMA = 0.99
 
 
-def discount(log: Log, gamma: float | None) -> float:
+def discount(log: Summary, gamma: float | None) -> float:
     """Return the discount to use: 0.99 by default, and 1 with a horizon."""
     if gamma is None:
         return DEFAULT_GAMMA if log.horizon is None else 1.0
     check_number("gamma", gamma, minimum=0, maximum=1)
-    if gamma == 1 and log.horizon is None and not log.terminated.any():
+    if gamma == 1 and log.horizon is None and not log.final_rewards:
         raise InputError(
             "gamma is 1, but no episode in the log terminates, so the sum of rewards has no end. "
             "Give a gamma below 1, or a horizon."
@@ -35,12 +35,22 @@ class ValueBounds:
     open_ended: bool  # True at discount 1 with no horizon, where the longest logged episode stands in for one
     limits: tuple[float, float]  # `low` and `high`, each infinite where it is not certain
 
+    @property
+    def span(self) -> float:
+        return self.high - self.low
 
-def value_bounds(log: Log, gamma: float) -> ValueBounds:
+    def admits(self, value: float, slack: float) -> bool:
+        """Whether a fitted value lies between the limits and 0, or passes them by at most this share of that range."""
+        margin = slack * (max(self.high, 0) - min(self.low, 0)) + 1e-9 * abs(value)
+        return bool(np.isfinite(value)) and min(self.limits[0], 0) - margin <= value <= max(self.limits[1], 0) + margin
+
+
+def value_bounds(log: Summary, gamma: float) -> ValueBounds:
     """Bound the value by the best and the worst of: ending at once, ending last, and never ending."""
-    passing, final = log.reward[~log.terminated], log.reward[log.terminated]
+    passing = np.array(log.passing_rewards)
+    final = np.array(log.final_rewards)
     certain = log.horizon is not None or gamma < 1 or not passing.any()
-    length = log.horizon or (np.inf if gamma < 1 else int(np.bincount(log.episode).max()))
+    length = log.horizon or (np.inf if gamma < 1 else log.longest_episode)
     steps = float(length if gamma == 1 else (1 - gamma**length) / (1 - gamma))
     last = gamma ** (length - 1)
     values = []

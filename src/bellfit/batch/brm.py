@@ -50,7 +50,7 @@ class _Residuals:
             )
         self.state, self.action, self.reward = state[used], log.action[used], log.reward[used]
         self.following = self.sample.of_point[log.next_point[used]]
-        self.discounts = discount(log, gamma) * ~log.terminated[used]
+        self.discounts = discount(log.summary, gamma) * ~log.terminated[used]
         self._double, self._cell, self._others = double_sample, cell[used], sizes[cell[used]] - 1
         self._sums = sparse.csr_array((np.ones(used.sum()), (self._cell, np.arange(used.sum()))))
 

@@ -24,6 +24,7 @@ from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities
 from bellfit.batch.bounds import discount, value_bounds
 from bellfit.batch.loop import maximising
 from bellfit.logs.log import Log
+from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
 
 MAX_WEIGHTS = 20_000
@@ -36,7 +37,7 @@ _MAX_TEAM_WEIGHTS = 4000  # Each group holds a whole system, so a larger one is 
 def lstd(log: Log, policy: Any, features: Any, *, gamma: float | None = None, seed: int = 0) -> Fit:
     """Solve for a policy's linear fixed point at once. `features` is a `Linear` class, or what `Linear` takes."""
     problem = _Problem(log, features, gamma, seed)
-    probabilities = evaluated_probabilities(log, problem.sample, problem.support, policy)
+    probabilities = evaluated_probabilities(problem.log, problem.sample, problem.support, policy)
     return problem.fit(problem.solve(probabilities), probabilities, iterations=1, converged=True)
 
 
@@ -137,7 +138,9 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
         check_count("seed", seed, minimum=0)
-        self.log, self.gamma, self.sample = log, discount(log, gamma), Sample.of(log)
+        self.log = in_memory(log).observed
+        self.gamma = discount(self.log.summary, gamma)
+        self.sample = Sample.of(self.log)
         self.linear = features if isinstance(features, Linear) else Linear(features)
         self.feature_map = self.linear.feature_map(self.sample, np.random.default_rng(seed))
         states = self.sample.states
@@ -183,7 +186,7 @@ class _Problem:
         sums = target_moments(self.features, self.sample, self.sample.targets(v, self.gamma))
         backed_up = (probabilities * (self.features @ self._fitter.theta(sums))).sum(axis=1)
         start_value = float(self.sample.starts @ v)
-        check_attainable(start_value, value_bounds(self.log, self.gamma))
+        check_attainable(start_value, value_bounds(self.log.summary, self.gamma))
         function = LinearFunction(self.feature_map, theta)
         policy = Policy(self.log.schema, function, self.support, train_episodes=np.sort(self.log.fingerprints))
         return Fit(policy, start_value, self.gamma, iterations, float(np.abs(backed_up - v).max()), converged)

@@ -81,5 +81,5 @@ def minimax(
         raise InputError("helpers must be a function class, such as Finite(...), Table() or Linear().")
     sample = Sample.of(log)
     members = bind_members(functions, sample)
-    losses = minimax_losses(sample, members.values, helpers or functions, discount(log, gamma), seed)
+    losses = minimax_losses(sample, members.values, helpers or functions, discount(log.summary, gamma), seed)
     return Choice.of(log, members, losses)

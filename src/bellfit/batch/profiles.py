@@ -53,7 +53,7 @@ def learn_from_profiles(log: Log, functions: Finite, *, gamma: float | None = No
     An action that the log never takes with a profile gets the value -inf there.
     """
     masked = mask_states(log, functions)
-    fit = fqi(masked.log, Table(), gamma=discount(log, gamma))
+    fit = fqi(masked.log, Table(), gamma=discount(log.summary, gamma))
     on_profiles = fit.policy
 
     def lifted(states: Floats) -> Floats:

@@ -6,39 +6,27 @@ differ by noise, and the backups then amplify that noise until it looks real.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from bellfit.approx.forest import Forest
-from bellfit.approx.protocol import QFunction
 from bellfit.approx.sample import Sample
 from bellfit.approx.standardiser import NUMBER, Standardiser
 from bellfit.base.arrays import Bools, Floats
 from bellfit.batch.loop import Backup, bellman_loop
 
-_PROBE_TREES, _PILOT_TREES = 4, 8
+_PROBE_TREES, _SCALING_TREES = 4, 8
 _MAX_PROBES = 14
 _MAX_ITERATIONS = 28
-_STRETCHES = 40
+_BLOCKS = 40
 _MAX_CELLS = 16_000
 _MAX_SUSPECTS = 12
 _SIGNIFICANT = 2.7  # standard errors
 _MIN_GAIN = 0.002  # as a share of the variance
-_MIN_FURTHER_GAIN = 0.04  # A column that only echoes a given one, or only breaks a policy's ties, is not worth an axis.
 _PERSISTENT = 0.8  # A column can drift out of the log only if its next value correlates this much with itself,
 _STEERED = 0.1  # and the actions explain this share of the rest.
-_MIN_STRETCH = 0.35
-_CATEGORY_STRETCH = 2.0  # Local features that straddle categories would let the fitted chain leak between them.
-
-
-@dataclass(frozen=True, eq=False)
-class Pilot:
-    """A quick, coarse forest fit on the columns that matter."""
-
-    function: QFunction
-    targets: Floats  # (cells,)
-    stretch: Floats  # (columns,) to multiply standardised columns by before taking distances; 0 if it does not matter
+_MIN_SCALE = 0.35
+_CATEGORY_SCALE = 2.0  # Local features that straddle categories would let the fitted chain leak between them.
 
 
 def _leaf_rows(sample: Sample) -> int:
@@ -48,18 +36,19 @@ def _leaf_rows(sample: Sample) -> int:
 class _Probe:
     """Finds the columns that help a forest grown on one half of the log to predict the other half."""
 
-    def __init__(self, sample: Sample, least_gain: float, rng: np.random.Generator) -> None:
-        self._sample, self._least_gain, self._rng = sample, least_gain, rng
-        # Cells stand in the log's order, so a stretch of them holds whole episodes, and stretches are independent.
+    def __init__(self, sample: Sample, rng: np.random.Generator) -> None:
+        self._sample = sample
+        self._rng = rng
+        # Cells stand in the log's order, so a block of them holds whole episodes, and blocks are independent.
         cells = np.arange(len(sample.count))
-        self._stretch = cells * _STRETCHES // len(cells)
+        self._block = cells * _BLOCKS // len(cells)
         kept = cells % -(-len(cells) // _MAX_CELLS) == 0
-        self._halves = [cells[kept & (self._stretch % 2 == side)] for side in (0, 1)]
+        self._halves = [cells[kept & (self._block % 2 == side)] for side in (0, 1)]
 
     def predictors(self, targets: Floats, known: Bools) -> Bools:
         if known.all() or np.ptp(targets) <= 1e-9 * np.abs(targets).max() or not all(map(len, self._halves)):
             return known
-        losses, spread = np.zeros((len(known), _STRETCHES)), np.average((targets - targets.mean()) ** 2)
+        losses, spread = np.zeros((len(known), _BLOCKS)), np.average((targets - targets.mean()) ** 2)
         for grown_on, tested_on in (self._halves, self._halves[::-1]):
             half, other = self._sample.subset(grown_on), self._sample.subset(tested_on)
             fitter = Forest(trees=_PROBE_TREES, min_leaf=_leaf_rows(half)).bind(half, self._rng)
@@ -71,25 +60,20 @@ class _Probe:
                 shuffled = other.states.copy()
                 self._rng.shuffle(shuffled[:, column])
                 worse = (function(shuffled)[rows, other.action] - targets[tested_on]) ** 2 - errors
-                losses[column] += np.bincount(self._stretch[tested_on], other.count * worse, _STRETCHES)
+                losses[column] += np.bincount(self._block[tested_on], other.count * worse, _BLOCKS)
         rows_tested = sum(self._sample.count[half].sum() for half in self._halves)
-        noise = _SIGNIFICANT * np.sqrt(_STRETCHES) * losses.std(axis=1, ddof=1)
-        return np.asarray(known | (losses.sum(axis=1) > np.maximum(noise, self._least_gain * spread * rows_tested)))
+        noise = _SIGNIFICANT * np.sqrt(_BLOCKS) * losses.std(axis=1, ddof=1)
+        return np.asarray(known | (losses.sum(axis=1) > np.maximum(noise, _MIN_GAIN * spread * rows_tested)))
 
 
-def relevant_columns(
-    sample: Sample, rng: np.random.Generator, choices: Floats | None = None, known: Bools | None = None, given: int = 0
-) -> Bools:
-    """Return which columns matter. Or add to those `known` the ones that a policy's `choices` (states, actions) use.
-
-    The clock counts without a test, and so do the last `given` columns.
-    """
+def relevant_columns(sample: Sample, rng: np.random.Generator) -> Bools:
+    """Return which columns matter, by permutation importance (Breiman, 2001). The clock counts without a test."""
     columns = len(sample.schema.columns)
-    relevant = (np.arange(columns) == sample.schema.clock) | (np.arange(columns) >= columns - given)
+    relevant = np.arange(columns) == sample.schema.clock
     if columns == 1:
         return np.ones(1, bool)
     standardiser = Standardiser.of(sample.schema, sample.states)
-    predictors = _Probe(sample, _MIN_GAIN if known is None and not given else _MIN_FURTHER_GAIN, rng).predictors
+    predictors = _Probe(sample, rng).predictors
 
     def surprises(column: int) -> Iterator[Floats]:
         """Yield what the next value of a column holds beyond its present one."""
@@ -99,13 +83,9 @@ def relevant_columns(
             if surprise.std() > 1e-6:
                 yield surprise[:, 0]
 
-    if known is None:
-        relevant, probed = predictors(sample.reward, relevant), np.zeros(columns, bool)
-        relevant = predictors(sample.successors.sum(axis=1).round(9), relevant)
-    else:
-        relevant, probed = known.copy(), known.copy()
-    if choices is not None and sample.successors.nnz:
-        relevant = predictors(choices[sample.state] @ rng.normal(size=sample.actions), relevant)
+    relevant = predictors(sample.reward, relevant)
+    relevant = predictors(sample.successors.sum(axis=1).round(9), relevant)
+    probed = np.zeros(columns, bool)
     while sample.successors.nnz and not relevant.all() and (relevant & ~probed).any() and probed.sum() < _MAX_PROBES:
         column = int(np.argmax(relevant & ~probed))
         probed[column] = True
@@ -145,15 +125,16 @@ def steered_columns(sample: Sample) -> Bools:
     return steered
 
 
-def pilot(
+def column_scales(
     sample: Sample, rule: Backup, relevant: Bools, *, gamma: float, steps: float, rng: np.random.Generator
-) -> Pilot:
+) -> Floats:
+    """Return what to multiply standardised columns by before taking distances, from a quick, coarse forest fit."""
     names = [column.name for column, matters in zip(sample.schema.columns, relevant, strict=True) if matters]
-    fitter = Forest(trees=_PILOT_TREES, min_leaf=_leaf_rows(sample), columns=names).bind(sample, rng)
+    fitter = Forest(trees=_SCALING_TREES, min_leaf=_leaf_rows(sample), columns=names).bind(sample, rng)
     iterations = min(_MAX_ITERATIONS, int(np.ceil(1.5 * steps)) if steps > 1 else 1)
-    outcome = bellman_loop(sample, fitter, rule, gamma=gamma, steps=steps, iterations=iterations)
+    bellman_loop(sample, fitter, rule, gamma=gamma, steps=steps, iterations=iterations)
     gains = fitter.importances().sum(axis=0)
     # The error of a local fit grows with a column's effect, and shrinks only slowly with more centres.
-    stretch = np.maximum((gains / gains.max()) ** (1 / 3), _MIN_STRETCH) if gains.any() else np.ones_like(gains)
-    stretch *= [1 if column.categories is None else _CATEGORY_STRETCH for column in sample.schema.columns]
-    return Pilot(fitter.function(), sample.targets(outcome.v, gamma), stretch * relevant)
+    scales = np.maximum((gains / gains.max()) ** (1 / 3), _MIN_SCALE) if gains.any() else np.ones_like(gains)
+    scales *= [1 if column.categories is None else _CATEGORY_SCALE for column in sample.schema.columns]
+    return np.asarray(scales * relevant)

@@ -19,8 +19,10 @@ Gamma = Annotated[
     typer.Option(help="How much a reward one row later counts, from 0 to 1. Default: 0.99, or 1 with --horizon."),
 ]
 
+Level = Annotated[float, typer.Option(metavar="P", help="How often an interval is to hold the true value.")]
+
 _LINE = 100
-_MOST_COLUMNS = 12
+_MAX_COLUMNS = 12
 
 
 def command_line() -> str:
@@ -52,12 +54,12 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
             for row in result.interval_rows()
         ]
         say()
-        print_table(["", "estimate", "95% interval", *(["true value"] if truth else [])], rows)
+        print_table(["", "estimate", f"{100 * result.level:g}% interval", *(["true value"] if truth else [])], rows)
     say(f"\nVerdict: {result.verdict}")
     say_list(result.reasons)
 
     log, scored = result.log, result.scored_episodes
-    names, more = log.state_columns[:_MOST_COLUMNS], len(log.state_columns) - _MOST_COLUMNS
+    names, more = log.state_columns[:_MAX_COLUMNS], len(log.state_columns) - _MAX_COLUMNS
     say(f"\nLog: {log.transitions:,} transitions in {log.episodes:,} episodes, of which {scored:,} were scored")
     say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))
     say(f"Discount: {result.gamma:g}" + (f". Method: {result.method}" if result.method else ""))

@@ -7,7 +7,7 @@ import typer
 
 from bellfit.base.errors import InputError
 from bellfit.cli.answer import Gamma, command_line, say_list, say_wrapped, say_written
-from bellfit.cli.evaluate import ActionColumn, PolicyFile, ProbsPrefix, read_for_policy
+from bellfit.cli.evaluate import ActionColumn, PolicyFile, ProbsPrefix
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Json, Seed, print_json, progress_bar, say
 
@@ -35,21 +35,14 @@ def command(
     from bellfit.base.outputs import check_outputs
     from bellfit.policies.file import load_policy
     from bellfit.workflows.diagnose import FILES, diagnose
+    from bellfit.workflows.evaluate import named_policy
 
     check_outputs("diagnose", out, FILES, [read.path, policy])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        loaded = None if policy is None else load_policy(policy)
-        log = read_for_policy(read, loaded, target_action, target_probs)
-        diagnosis = diagnose(
-            log,
-            loaded,
-            target_action=target_action,
-            target_probs=target_probs,
-            gamma=gamma,
-            seed=seed,
-            progress=progress,
-        )
+        forms = (policy and load_policy(policy), target_action, target_probs)
+        targets = [named_policy(*forms)] if any(form is not None for form in forms) else []
+        diagnosis = diagnose(read(targets), *targets, gamma=gamma, seed=seed, progress=progress)
     written = [] if out is None else diagnosis.save(out, command=command_line())
     if json:
         print_json(diagnosis.to_dict())
@@ -60,5 +53,5 @@ def command(
         say_list(finding.sentences)
     say()
     say_wrapped(f"{diagnosis.result.summary} Verdict: {diagnosis.result.verdict}.")
-    say_list(log.notes)
+    say_list(diagnosis.result.log.notes)
     say_written(written)

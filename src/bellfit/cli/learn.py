@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from bellfit.cli.answer import Gamma, deliver
+from bellfit.cli.answer import Gamma, Level, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 from bellfit.workflows.methods import METHODS
@@ -20,17 +20,18 @@ def command(
     ],
     gamma: Gamma = None,
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The kind of function to fit.")] = "auto",
+    level: Level = 0.95,
     seed: Seed = 0,
     cluster: Cluster = None,
     json: Json = False,
 ) -> None:
     """Learn a better policy from a log, and say what it is worth."""
     from bellfit.base.outputs import check_outputs
-    from bellfit.workflows.learning import learn
+    from bellfit.workflows.learn import learn
     from bellfit.workflows.result import FILES
 
     check_outputs("learn", out, FILES, [read.path])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        result = learn(read(), gamma=gamma, method=method, seed=seed, cluster=cluster, progress=progress)
+        result = learn(read(), gamma=gamma, method=method, level=level, seed=seed, cluster=cluster, progress=progress)
     deliver(result, out, json)

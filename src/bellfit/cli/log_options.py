@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 if TYPE_CHECKING:
+    from bellfit.logs.large import LargeLog
     from bellfit.logs.log import Log
 
 
@@ -51,12 +52,13 @@ class LogReader:
     allow_gaps: Annotated[bool, typer.Option("--allow-gaps", help="A skipped step is no lost row.")] = False
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None
 
-    def __call__(self, ignore: Iterable[str] = ()) -> "Log":
-        """Read the log, and keep these further columns out of the state."""
-        from bellfit.logs.read import read_log
+    def __call__(self, policies: Iterable[Any] = ()) -> "Log | LargeLog":
+        """Read the log as these policies need it."""
+        from bellfit.policies.targets import as_target
+        from bellfit.workflows.reading import read_for
 
-        options: dict[str, Any] = vars(self) | {"ignore": [*(self.ignore or ()), *ignore]}
-        return read_log(options.pop("path"), **options)
+        options = dict(vars(self))
+        return read_for(options.pop("path"), list(map(as_target, policies)), **options)
 
 
 def with_log_options(command: Callable[..., None]) -> Callable[..., None]:

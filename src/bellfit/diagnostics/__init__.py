@@ -1,1 +1,1 @@
-"""What a log can tell: intervals, verdicts, and the conditions of the theory."""
+"""The checks of a log: overlap, memory and completeness."""

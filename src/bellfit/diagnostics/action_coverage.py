@@ -7,7 +7,7 @@ import numpy as np
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
 from bellfit.approx.table import StateIndex
-from bellfit.diagnostics.rules import in_order, sums_by, where
+from bellfit.diagnostics.summaries import Places, in_order, sums_by
 
 _MAX_LISTED = 12
 _SURELY_MISSING = 0.05  # the chance that a log that mixes its actions evenly still leaves such a hole somewhere
@@ -23,7 +23,7 @@ class ActionCoverage:
 
 @dataclass(frozen=True)
 class RegionCoverage:
-    where: str
+    place: int
     rows: int
     counts: list[int]  # an action each
     missing: list[str]  # actions that are allowed there, and absent by more than chance
@@ -34,6 +34,7 @@ class LogCoverage:
     actions: list[ActionCoverage]
     regions: list[RegionCoverage]  # the largest, and first those with a missing action
     region_count: int
+    places: Places
 
 
 def log_coverage(sample: Sample) -> LogCoverage:
@@ -58,7 +59,7 @@ def log_coverage(sample: Sample) -> LogCoverage:
         [ActionCoverage(name, int(totals[a]), totals[a] / sample.rows, lost[a]) for a, name in enumerate(names)],
         [
             RegionCoverage(
-                where(sample.schema, places, one),
+                one,
                 int(rows[one]),
                 counts[one].astype(int).tolist(),
                 [names[action] for action in np.flatnonzero(missing[one])],
@@ -67,4 +68,5 @@ def log_coverage(sample: Sample) -> LogCoverage:
             if one in listed
         ],
         len(held),
+        places,
     )

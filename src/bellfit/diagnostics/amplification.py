@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats, Ints
+from bellfit.base.statistics import clustered_error
 from bellfit.logs.log import Log
 from bellfit.mdp.measures.lstd import ROUNDING, lstd_bounds
 from bellfit.mdp.measures.span import Span
@@ -61,10 +62,10 @@ def amplification(
     directions, ends = np.column_stack([left[:, -1], right[-1]]), np.cumsum([block.shape[1] for block in blocks])
     along = np.array([block @ part for block, part in zip(blocks, np.split(directions, ends[:-1]), strict=True)])
     u, v = along[log.action, sample.of_point[log.point]].T
-    following = np.append((ahead @ right[-1])[sample.of_point], 0.0)[log.next_point]
+    following = log.at_next_points((ahead @ right[-1])[sample.of_point])
     # Whitening is estimated too, which takes out the noise in the lengths of u and v.
     terms = u * (v - gamma * following) - bounds.sigma_min * (u**2 + v**2) / 2
-    error = float(np.linalg.norm(np.bincount(unit, terms - terms.mean()))) / log.transitions
+    error = clustered_error(terms, unit) / log.transitions
     singular = bounds.sigma_min <= _CLEAR_OF_ZERO * error
     return Amplification(
         sigma_min=bounds.sigma_min,

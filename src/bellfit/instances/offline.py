@@ -12,7 +12,7 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 
@@ -104,7 +104,7 @@ class OfflineProblem:
         return table.with_columns(terminated=self.mdp.terminal[self.law.next_state[drawn]])
 
     def log(self, rows: int, seed: Seed | None = 0, *, even: bool = False) -> Log:
-        return read_log(self.frame(rows, seed, even=even), categorical=["state"])
+        return in_memory(read_log(self.frame(rows, seed, even=even), categorical=["state"]))
 
     def bellman_error(self, q: Floats) -> float:
         """Return the squared norm of q - Tq under `mu`."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.logs.roles import Names
 from bellfit.tables.frames import check_width
 
@@ -91,7 +91,7 @@ def array_table(
 def read_observed(table: pl.DataFrame, categorical: Names = None, horizon: int | None = None) -> Log:
     """Read a table from `array_table`. Every part of the observation is state, even if it looks like an identifier."""
     state = [name for name in table.columns if name.startswith(OBSERVATION)]
-    return read_log(table, state=state, categorical=categorical, horizon=horizon)
+    return in_memory(read_log(table, state=state, categorical=categorical, horizon=horizon))
 
 
 def read_arrays(

@@ -7,10 +7,13 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
-from bellfit.logs.schema import Schema
+from bellfit.logs.schema import Schema, StateColumn
+from bellfit.logs.summary import Summary, range_of
 
 ENDED = -1
 """The next point of a transition that terminated."""
+
+_BY_TRANSITION = ("point", "next_point", "reward", "propensity", "weight")
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +51,7 @@ class Log:
 
     cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
     time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
+    weight: Floats | None = None  # a transition each; corrects for rows that are missing, and is set by `prepare`
 
     @property
     def actions(self) -> tuple[object, ...]:
@@ -56,11 +60,15 @@ class Log:
 
     @property
     def state_columns(self) -> list[str]:
-        return [column.name for column in self.schema.columns]
+        return [column.name for column in self.schema.observed.columns]
 
     @property
     def episodes(self) -> int:
         return len(self.starts)
+
+    @property
+    def groups(self) -> int:
+        return int(self.group.max(initial=-1)) + 1
 
     @property
     def transitions(self) -> int:
@@ -86,21 +94,79 @@ class Log:
     def terminated(self) -> Bools:
         return self.next_point == ENDED
 
+    @cached_property
+    def is_last(self) -> Bools:
+        """Whether each transition is the last of its episode."""
+        return np.diff(self.episode, append=-1) != 0
+
+    def unrecorded_share(self, gamma: float, ratios: Floats | float = 1.0) -> float:
+        """Return the discounted chance of outlasting a record, for the behaviour or by these importance weights."""
+        is_cut = self.is_last & ~self.terminated
+        beyond = np.sum((gamma ** (self.step + 1.0) * ratios)[is_cut])
+        without_rows = self.episodes - np.count_nonzero(self.is_last)
+        return min(1.0, float(beyond + without_rows) / self.episodes)
+
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary(
+            schema=self.schema,
+            horizon=self.horizon,
+            has_starts=self.has_starts,
+            notes=self.notes,
+            groups=self.groups,
+            episodes=self.episodes,
+            transitions=self.transitions,
+            longest_episode=int(self.step.max(initial=-1)) + 1,
+            passing_rewards=range_of(self.reward[~self.terminated]),
+            final_rewards=range_of(self.reward[self.terminated]),
+        )
+
+    @property
+    def observed(self) -> "Log":
+        """The log as a policy sees it, without the adjusting columns."""
+        if not self.schema.adjusting:
+            return self
+        schema = self.schema.observed
+        horizon = None if self.time_limit else self.horizon
+        states = np.ascontiguousarray(self.states[:, : len(schema.columns)])
+        return replace(self, schema=schema, horizon=horizon, states=states)
+
+    def adjusted_for(self, column: StateColumn, values: Floats) -> "Log":
+        """Return the log with one more adjusting column, which has a value for each point."""
+        schema = replace(self.schema, columns=(*self.schema.columns, column), adjusting=self.schema.adjusting + 1)
+        return replace(self, schema=schema, states=np.column_stack([self.states, values]))
+
+    def at_next_points(self, values: Floats) -> Floats:
+        """Return, for each transition, the value of the point that it leads to, or 0 where it terminated."""
+        return np.append(values, 0.0)[self.next_point]
+
+    def bellman_targets(self, values: Floats, gamma: float) -> Floats:
+        """Return r + gamma * v(s') for each transition, given v at each point."""
+        return self.reward + gamma * self.at_next_points(values)
+
+    def weighted(self, weight: Floats) -> "Log":
+        """Multiply the transitions' weights, and drop those that are left with none."""
+        weight = weight if self.weight is None else weight * self.weight
+        return replace(self, weight=weight)._with_transitions(weight > 0)
+
+    def _with_transitions(self, rows: Bools) -> "Log":
+        arrays = {name: getattr(self, name) for name in _BY_TRANSITION}
+        return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
     def select(self, keep: Bools) -> "Log":
         """Return the log of the episodes where `keep` is true."""
-        points, rows = keep[self.point_episode], keep[self.episode]
+        points = keep[self.point_episode]
+        kept = self._with_transitions(keep[self.episode])
         renumbered = np.append(np.cumsum(points) - 1, ENDED)  # The last entry maps ENDED to itself.
         return replace(
-            self,
+            kept,
             states=self.states[points],
             allowed=None if self.allowed is None else self.allowed[points],
             taken=self.taken[points],
             point_episode=(np.cumsum(keep) - 1)[self.point_episode[points]],
             extras=self.extras.filter(points) if self.extras.width else self.extras,
-            point=renumbered[self.point[rows]],
-            next_point=renumbered[self.next_point[rows]],
-            reward=self.reward[rows],
-            propensity=None if self.propensity is None else self.propensity[rows],
+            point=renumbered[kept.point],
+            next_point=renumbered[kept.next_point],
             starts=renumbered[self.starts[keep]],
             group=np.unique(self.group[keep], return_inverse=True)[1],
             fingerprints=self.fingerprints[keep],

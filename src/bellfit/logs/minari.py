@@ -16,6 +16,7 @@ from bellfit.base.errors import BellfitError, InputError
 from bellfit.base.extras import require
 from bellfit.base.files import PathLike
 from bellfit.logs.arrays import OBSERVATION, array_columns, array_table, read_observed
+from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.roles import Names
 from bellfit.logs.schema import Schema
@@ -131,7 +132,7 @@ def _restored(table: pl.DataFrame, own: Mapping[str, Any], indices: list[int]) -
     )
 
 
-def write_minari(log: Log, folder: PathLike, *, dataset_id: str = "bellfit/log-v0") -> None:
+def write_minari(log: Log | LargeLog, folder: PathLike, *, dataset_id: str = "bellfit/log-v0") -> None:
     """Write a log as a Minari dataset in a new folder, which `minari.MinariDataset(folder / "data")` opens.
 
     An observation is a vector of the state columns, with categories as codes and NaN for empty cells. Actions that
@@ -146,6 +147,7 @@ def write_minari(log: Log, folder: PathLike, *, dataset_id: str = "bellfit/log-v
     from minari.dataset.minari_storage import MinariStorage
 
     folder = Path(folder)
+    log = log.whole if isinstance(log, LargeLog) else log
     _check_writable(log, folder)
     try:
         parse_dataset_id(dataset_id)

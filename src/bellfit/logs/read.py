@@ -1,11 +1,15 @@
 """Reading a log."""
 
 import os
+from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
+from bellfit.base.cluster import Workers
 from bellfit.base.errors import InputError
+from bellfit.base.progress import Progress, silent
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.roles import Names
@@ -41,7 +45,7 @@ def read_log(
     horizon: int | None = None,
     allow_gaps: bool = False,
     sheet: str | int | None = None,
-) -> Log:
+) -> Log | LargeLog:
     """Read a table with one row a decision: CSV, Parquet, xlsx, JSON Lines, or a Polars or pandas frame.
 
     A folder or a glob of files is one table. Above 500,000 rows, reading waits until the log is used, and
@@ -76,3 +80,15 @@ def read_log(
     settings = Settings(named, state, ignore, categorical, ends, horizon, allow_gaps)
     table = open_table(source, [name or role for role, name in named.items()], sheet)
     return LargeLog(table, settings) if isinstance(table, Chunks) else log_of(table, settings)[0]
+
+
+def in_memory(source: Any) -> Log:
+    """Take a log of any size, or anything that `read_log` reads with its defaults."""
+    log = source if isinstance(source, Log | LargeLog) else read_log(source)
+    return log.whole if isinstance(log, LargeLog) else log
+
+
+def as_dataset(source: Any, workers: Workers, progress: Progress = silent) -> Dataset:
+    """Take what `in_memory` does, and leave a large log's parts with the workers."""
+    log = source if isinstance(source, Log | LargeLog) else read_log(source)
+    return log.dataset(workers, progress) if isinstance(log, LargeLog) else replace(Dataset.of(log), workers=workers)

@@ -80,6 +80,16 @@ class Schema:
     steps: tuple[float, ...] | None = None  # the user's number for each count of the clock, where all episodes agree
     counted_by: tuple[str, ...] | None = None  # or else the episode column, and the step column if there is one
     log_flags: tuple[str, ...] = field(default=(), compare=False)  # the log's `allowed_` columns, which are no typos
+    adjusting: int = 0  # how many of the last columns serve the fits behind a value, and are hidden from policies
+
+    @property
+    def observed(self) -> "Schema":
+        """What a policy sees."""
+        if not self.adjusting:
+            return self
+        columns = self.columns[: -self.adjusting]
+        clock = self.clock if self.clock is not None and self.clock < len(columns) else None
+        return replace(self, columns=columns, clock=clock, adjusting=0)
 
     @property
     def header(self) -> list[str]:

@@ -50,34 +50,11 @@ def _are_apart(some: Floats, others: Floats) -> bool:
     return bool(some.min() > others.max() or some.max() < others.min())
 
 
-def centred(log: Log) -> Log:
-    """Where only the limit ends episodes, take the mean out of the rewards.
-
-    Every policy collects equally many, so no choice changes. A fit without the clock then has less to lose at each end.
-    """
-    if log.time_limit is None or log.terminated[log.step < log.time_limit - 1].any():
-        return log
-    return replace(log, reward=log.reward - log.reward.mean())
-
-
-def with_clock(log: Log, limit: int | None) -> Log:
-    """Return the log as if it had been read with this horizon, or with None as it is."""
-    if limit is None:
-        return log
+def with_clock(log: Log, limit: int) -> Log:
+    """Return the log with this horizon, and the count of steps as an adjusting column."""
     counts = np.zeros(len(log.states))
     counts[log.next_point[~log.terminated]] = log.step[~log.terminated] + 1
     counts[log.point] = log.step
-    name = "steps taken"
-    while name in log.state_columns:
-        name += "'"
-    columns = log.schema.columns
-    schema = replace(log.schema, columns=(*columns, StateColumn(name, kind="integer")), clock=len(columns))
-    return replace(log, schema=schema, horizon=limit, time_limit=limit, states=np.column_stack([log.states, counts]))
-
-
-def without_clock(log: Log) -> Log:
-    """Undo `with_clock`."""
-    if log.time_limit is None or log.horizon is None:
-        return log
-    schema = replace(log.schema, columns=log.schema.columns[:-1], clock=None)
-    return replace(log, schema=schema, horizon=None, states=np.ascontiguousarray(log.states[:, :-1]))
+    log = log.adjusted_for(StateColumn("(steps taken)", kind="integer"), counts)
+    schema = replace(log.schema, clock=len(log.schema.columns) - 1)
+    return replace(log, schema=schema, horizon=limit, time_limit=limit)

@@ -20,11 +20,9 @@ _REACH = 0.25  # of a column's logged range
 _TIE = 1e-12  # Values that differ by less than this share of their size differ only by rounding.
 
 
-def greedy(q: Floats, eligible: Bools, counts: Floats | None = None) -> Ints:
+def greedy(q: Floats, eligible: Bools, counts: Floats) -> Ints:
     """Return the best eligible action of each row. A tie goes to the action with the most rows, then to the first."""
     q = np.where(eligible, q, -np.inf)
-    if counts is None:
-        return q.argmax(axis=1)
     best = q.max(axis=1, keepdims=True)
     return np.where(q >= best - _TIE * np.abs(best), counts + 1, 0).argmax(axis=1)
 
@@ -99,7 +97,15 @@ class Policy:
         if not len(states):
             return np.zeros(0, np.int64)
         q = self.function(states if self._reach is None else np.clip(states, *self._reach))
-        counts = np.ones_like(q) if self.support is None else self.support(states)
+        return self.best(q, states, allowed)
+
+    def counts(self, states: Floats) -> Floats:
+        """Return (rows, actions): how often the log took each action in each state's place."""
+        return np.ones((len(states), len(self.schema.actions))) if self.support is None else self.support(states)
+
+    def best(self, q: Floats, states: Floats, allowed: Bools | None) -> Ints:
+        """Return the allowed and supported action with the highest of these values."""
+        counts = self.counts(states)
         return greedy(q, eligible_actions(counts, allowed, self.min_rows), counts)
 
     @cached_property

@@ -1,6 +1,7 @@
 """A policy to be scored, in any of its forms, as probabilities at each point of a log."""
 
-from collections.abc import Mapping, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,29 +12,16 @@ from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
-from bellfit.logs.time_limit import without_clock
 from bellfit.policies.policy import Policy
-from bellfit.tables.table import InputTable, read_table, shown
+from bellfit.policies.training import without_training_episodes
+from bellfit.tables.table import InputTable, listed, read_table, shown
 
 _ROUNDING = 0.02  # Probabilities typed as 0.33 still count as summing to 1.
 _MAX_BORROWED = 0.1  # the share of states whose target may be taken from the nearest row
 _MAX_UNLOGGED = 1000
-
-
-@dataclass(frozen=True)
-class TargetAction:
-    """The policy that takes the action named in this column of the log."""
-
-    column: str
-
-
-@dataclass(frozen=True)
-class TargetProbs:
-    """The policy whose probabilities stand in the log's columns `<prefix><label>`."""
-
-    prefix: str = "target_"
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,44 +30,174 @@ class Target:
     unlogged: tuple[Label, ...] = ()  # actions that the policy takes and the log never does
 
 
-def target_probabilities(log: Log, policy: Any) -> Target:
-    """Take a Policy, TargetAction, TargetProbs, or a function of a Polars frame of states.
+class TargetPolicy(ABC):
+    """Probabilities of actions at a log's points. A policy never sees the adjusting columns."""
 
-    A function returns a label a row, a dict from labels to probabilities, or (rows, actions) in `log.actions`' order.
+    generalises = True  # whether it can be asked about states that the log does not hold
+
+    @abstractmethod
+    def probabilities_at(self, log: Log) -> Target: ...
+
+    def probabilities_elsewhere(self, log: Log, states: Floats, like: Ints) -> Floats:
+        """Ask about other states. What is not state comes from the log's points in `like`."""
+        allowed = None if log.allowed is None else log.allowed[like]
+        extras = log.extras[like] if log.extras.width else log.extras
+        return self.probabilities_at(replace(log, states=states, allowed=allowed, extras=extras)).probabilities
+
+    def without_training_episodes(self, data: Dataset) -> Dataset:
+        """Return the episodes that took no part in choosing the policy."""
+        return data
+
+    def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
+        """Return (states, actions): what the episodes that chose the policy did, if they and these are of one log."""
+        return None
+
+    def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+        """Return the keywords of `read_log`, with what the policy needs. `header` names the columns with a role."""
+        return options
+
+    @property
+    def as_argument(self) -> str:
+        """How a call of `evaluate` names it."""
+        return "policy"
+
+
+@dataclass(frozen=True)
+class TargetAction(TargetPolicy):
+    """The policy that takes the action named in this column of the log."""
+
+    column: str
+    generalises = False
+
+    def probabilities_at(self, log: Log) -> Target:
+        log = log.observed
+        table = _extras(log)
+        column = table.require(self.column, "Check the name; in Python, also pass it to read_log in `ignore`.")
+        labels = table.labels(column, allow_empty=True)
+        return _from_labels(log, labels.gather(_lenders(log, labels.is_not_null().to_numpy(), column)))
+
+    def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+        return _adding(options, "ignore", [table.require(self.column, "Correct the name given to --target-action.")])
+
+    @property
+    def as_argument(self) -> str:
+        return f"target_action={self.column!r}"
+
+
+@dataclass(frozen=True)
+class TargetProbs(TargetPolicy):
+    """The policy whose probabilities stand in the log's columns `<prefix><label>`."""
+
+    prefix: str = "target_"
+    generalises = False
+
+    def probabilities_at(self, log: Log) -> Target:
+        log = log.observed
+        table = _extras(log)
+        columns = table.prefixed(self.prefix)
+        if "action" in columns and log.schema.action_codes(["action"])[0] < 0:
+            del columns["action"]
+        if not columns:
+            raise InputError(
+                f"The log has no column that begins with {shown(self.prefix)}. Add one an action, such as "
+                f"{shown(f'{self.prefix}{log.actions[0]}')}; in Python, also pass them to read_log in `ignore`."
+            )
+        given = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
+        lenders = _lenders(log, np.asarray(~np.isnan(given).all(axis=1)), next(iter(columns.values())))
+        return _spread(log, list(columns), _normalised(log, np.nan_to_num(given[lenders])))
+
+    def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+        with_roles = {table.find(name) for name in header}
+        columns = [name for name in table.prefixed(self.prefix).values() if name not in with_roles]
+        if not columns or not self.prefix.strip():
+            raise InputError(
+                f"{table.name} has no column that begins with {shown(self.prefix)}, only "
+                f"{listed(table.frame.columns)}. Add one an action, or correct --target-probs."
+            )
+        return _adding(options, "ignore", columns)
+
+    @property
+    def as_argument(self) -> str:
+        return f"target_probs={self.prefix!r}"
+
+
+@dataclass(frozen=True)
+class FunctionTarget(TargetPolicy):
+    """A function of a Polars frame of states.
+
+    It returns a label a row, a dict from labels to probabilities, or (rows, actions) in the order of `log.actions`.
     """
-    log = without_clock(log)
-    if isinstance(policy, Policy):
-        if policy.schema.actions == log.actions:
-            return Target(np.eye(len(log.actions))[_choices(log, policy)])
-        return _spread(log, policy.actions, np.eye(len(policy.actions))[_choices(log, policy)])
-    if isinstance(policy, TargetAction | TargetProbs):
-        return _from_columns(log, policy)
+
+    function: Callable[[pl.DataFrame], Any]
+
+    def probabilities_at(self, log: Log) -> Target:
+        answer = self.function(_frame(log.observed))
+        points = len(log.states)
+        if isinstance(answer, pl.DataFrame):
+            answer = answer.to_series() if answer.width == 1 else answer.to_dict()
+        if isinstance(answer, Mapping):
+            columns = [np.broadcast_to(np.asarray(column, float), points) for column in answer.values()]
+            return _spread(log, list(answer), _normalised(log, np.column_stack(columns)))
+        is_matrix = not isinstance(answer, pl.Series) and np.shape(answer) == (points, len(log.actions))
+        if is_matrix and len(log.actions) > 1:
+            return Target(_normalised(log, np.asarray(answer, float)))
+        if np.shape(answer) != (points,):
+            raise InputError(
+                f"The policy's answer for {points} states has shape {np.shape(answer)}. Return one action label a row, "
+                f"or one probability for each of {list(log.actions)}."
+            )
+        return _from_labels(log, read_table({"policy": answer}).labels("policy"))
+
+
+@dataclass(frozen=True)
+class LearnedTarget(TargetPolicy):
+    policy: Policy
+
+    def probabilities_at(self, log: Log) -> Target:
+        chosen = np.eye(len(self.policy.actions))[_choices(log.observed, self.policy)]
+        is_same = self.policy.schema.actions == log.actions
+        return Target(chosen) if is_same else _spread(log, self.policy.actions, chosen)
+
+    def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
+        schema = self.policy.schema
+        if schema.clock is not None and options.get("horizon") is None:
+            raise InputError("This policy was learned with a horizon, and counts the steps. Give the same --horizon.")
+        for index, column in enumerate(schema.columns):
+            if column.kind != "constant" and index != schema.clock:
+                table.require(column.name, "The policy decides by it. Add it, or rename the column that holds it.")
+        codes = [one.name for one in schema.columns if one.categories and not isinstance(one.categories[0], str)]
+        return _adding(options, "categorical", codes)
+
+    def without_training_episodes(self, data: Dataset) -> Dataset:
+        return without_training_episodes(data, self.policy)
+
+    def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
+        support = self.policy.support
+        is_own_log = (
+            self.policy.schema == log.schema.observed and np.isin(log.fingerprints, self.policy.test_episodes).all()
+        )
+        if support is None or not is_own_log:
+            return None
+        observed = states[:, : len(self.policy.schema.columns)]
+        return np.asarray((support(observed) >= 1) & support.inside(observed)[:, None])
+
+
+def _adding(options: dict[str, Any], keyword: str, columns: list[str]) -> dict[str, Any]:
+    return options | {keyword: [*(options.get(keyword) or ()), *columns]}
+
+
+def as_target(policy: Any) -> TargetPolicy:
+    """Take any form of policy."""
+    if isinstance(policy, TargetPolicy):
+        return policy
+    if isinstance(owner := getattr(policy, "__self__", policy), Policy):  # `policy.act` is the policy too.
+        return LearnedTarget(owner)
     function = policy if callable(policy) else getattr(policy, "act", None)
     if function is None:
         raise InputError(
             f"{policy!r} is not a policy. Give a bellfit policy, or a function from a frame of states to action labels."
         )
-    answer, points = function(_frame(log)), len(log.states)
-    if isinstance(answer, pl.DataFrame):
-        answer = answer.to_series() if answer.width == 1 else answer.to_dict()
-    if isinstance(answer, Mapping):
-        columns = [np.broadcast_to(np.asarray(probabilities, float), points) for probabilities in answer.values()]
-        return _spread(log, list(answer), _normalised(log, np.column_stack(columns)))
-    if not isinstance(answer, pl.Series) and np.shape(answer) == (points, len(log.actions)) and len(log.actions) > 1:
-        return Target(_normalised(log, np.asarray(answer, float)))
-    if np.shape(answer) != (points,):
-        raise InputError(
-            f"The policy's answer for {points} states has shape {np.shape(answer)}. Return one action label a row, "
-            f"or one probability for each of {list(log.actions)}."
-        )
-    return _from_labels(log, read_table({"policy": answer}).labels("policy"))
-
-
-def probabilities_elsewhere(log: Log, policy: Any, states: Floats, like: Ints) -> Floats:
-    """Ask a policy about states that the log does not hold. What is not state comes from the points in `like`."""
-    allowed = None if log.allowed is None else log.allowed[like]
-    extras = log.extras[like] if log.extras.width else log.extras
-    return target_probabilities(replace(log, states=states, allowed=allowed, extras=extras), policy).probabilities
+    return FunctionTarget(function)
 
 
 def _frame(log: Log) -> pl.DataFrame:
@@ -130,23 +248,8 @@ def _place(log: Log, point: int) -> str:
     return f"The log, at the state {log.schema.decode(log.states[[point]]).to_dicts()}"
 
 
-def _from_columns(log: Log, target: TargetAction | TargetProbs) -> Target:
-    table = InputTable(log.extras, "The log, outside its state,", lambda point: _place(log, point))
-    if isinstance(target, TargetAction):
-        column = table.require(target.column, "Check the name; in Python, also pass it to read_log in `ignore`.")
-        labels = table.labels(column, allow_empty=True)
-        return _from_labels(log, labels.gather(_lenders(log, labels.is_not_null().to_numpy(), column)))
-    columns = table.prefixed(target.prefix)
-    if "action" in columns and log.schema.action_codes(["action"])[0] < 0:
-        del columns["action"]
-    if not columns:
-        raise InputError(
-            f"The log has no column that begins with {shown(target.prefix)}. Add one an action, such as "
-            f"{shown(f'{target.prefix}{log.actions[0]}')}; in Python, also pass them to read_log in `ignore`."
-        )
-    probabilities = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
-    lenders = _lenders(log, np.asarray(~np.isnan(probabilities).all(axis=1)), next(iter(columns.values())))
-    return _spread(log, list(columns), _normalised(log, np.nan_to_num(probabilities[lenders])))
+def _extras(log: Log) -> InputTable:
+    return InputTable(log.extras, "The log, outside its state,", lambda point: _place(log, point))
 
 
 def _lenders(log: Log, given: Bools, column: str) -> Ints:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from bellfit.diagnostics.wording import number, percent
 from bellfit.report.page import render_page
+from bellfit.report.wording import number, percent
 
 _WORDING = {"number": number, "percent": lambda share: percent(share) if share > 1e-9 else "0%"}
 

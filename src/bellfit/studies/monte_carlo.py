@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from bellfit.instances.finite_classes import doubling_chain
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, at_most
 from bellfit.studies.frame.measures import fitted_q
@@ -37,7 +37,7 @@ def run(*, seed: int = 0, runs: int = 40, episodes: int = 2500, logged_mean: flo
                 .join(paid, how="cross")
                 .with_columns(terminated=pl.lit(True))
             )
-            logs = (read_log(rows, categorical=["state"]) for rows in (returns, steps))
+            logs = (in_memory(read_log(rows, categorical=["state"])) for rows in (returns, steps))
             fits = [fitted_q(chain, log, chain.functions, length) for log in logs]
             squares += [np.max((fit[:length] - 0.5) ** 2) for fit in fits]
         errors.append(np.sqrt(squares / runs))

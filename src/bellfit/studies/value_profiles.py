@@ -10,7 +10,7 @@ from bellfit.batch.minimax import minimax
 from bellfit.batch.profiles import learn_from_profiles, mask_states
 from bellfit.instances.offline import OfflineProblem
 from bellfit.instances.random_problems import random_problem
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.studies.frame.charts import lines
 from bellfit.studies.frame.finding import Finding, at_least, at_most, equal
@@ -41,7 +41,7 @@ def _problem(states: int, misfit: float, rng: np.random.Generator) -> OfflinePro
 def _error(problem: OfflineProblem, rows: int, seed: np.random.Generator | None) -> float:
     """Return the RMS error at every state, logged or not. As a number, a state is known to the class without a row."""
     assert problem.functions is not None
-    fit = learn_from_profiles(read_log(problem.frame(rows, seed)), problem.functions, gamma=_GAMMA)
+    fit = learn_from_profiles(in_memory(read_log(problem.frame(rows, seed))), problem.functions, gamma=_GAMMA)
     return float(np.sqrt(np.mean((fit.q({"state": range(len(problem.q))}) - problem.q) ** 2)))
 
 

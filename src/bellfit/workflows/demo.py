@@ -7,7 +7,7 @@ import polars as pl
 
 from bellfit.base.progress import Progress, silent
 from bellfit.instances.worlds.machine import Machine
-from bellfit.workflows.learning import learn
+from bellfit.workflows.learn import learn
 from bellfit.workflows.result import Result
 
 _EPISODES = 500

@@ -16,18 +16,17 @@ from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.relevance import relevant_columns
-from bellfit.diagnostics import findings
 from bellfit.diagnostics.action_coverage import LogCoverage, log_coverage
 from bellfit.diagnostics.amplification import Amplification, amplification
-from bellfit.diagnostics.backups import BackupTest, backup_test, dense
-from bellfit.diagnostics.halves import halves
-from bellfit.diagnostics.memory import MemoryTest, memory_test
-from bellfit.diagnostics.thin import Spot, thin_spots
-from bellfit.logs.large import in_hand
+from bellfit.diagnostics.completeness import CompletenessTest, completeness_test, dense
+from bellfit.diagnostics.markov import MarkovTest, markov_test
 from bellfit.logs.log import Log
-from bellfit.policies.targets import target_probabilities
-from bellfit.workflows.holdout import hold_out
-from bellfit.workflows.learning import as_log, evaluate, learn
+from bellfit.logs.sampling import halves, subsample
+from bellfit.policies.targets import as_target
+from bellfit.report import findings
+from bellfit.report.spots import DescribedSpot, described_spots
+from bellfit.workflows.evaluate import evaluate
+from bellfit.workflows.learn import learn
 from bellfit.workflows.result import Result, about
 
 FILES = ("diagnosis.json", "diagnosis.html")
@@ -42,10 +41,10 @@ _MAX_CELLS = 1e7  # rows times weights; a larger log is sampled
 class Diagnosis:
     findings: list[findings.Finding]
     coverage: LogCoverage
-    memory: MemoryTest | None  # None where the log does not allow the test
-    completeness: BackupTest | None
+    memory: MarkovTest | None  # None where the log does not allow the test
+    completeness: CompletenessTest | None
     lstd: Amplification | None
-    more_data: list[Spot]
+    more_data: list[DescribedSpot]
     result: Result  # of `learn` or `evaluate`, for the policy that the last two are about
 
     @property
@@ -63,10 +62,11 @@ class Diagnosis:
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `diagnosis.json` holds."""
-        fields = ("summary", "problems", "findings", "coverage", "memory", "completeness", "lstd", "more_data")
+        fields = ("summary", "problems", "findings", "memory", "completeness", "lstd", "more_data")
         result = self.result
         policy = {name: getattr(result, name) for name in ("learned", "summary", "value", "verdict", "reasons")}
         context = {"policy": policy, "gamma": result.gamma, "seed": result.seed, "log": about(result.log)}
+        context["coverage"] = findings.described_coverage(self.coverage, result.example.schema)
         return dict(plain({name: getattr(self, name) for name in fields} | context))
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
@@ -98,21 +98,20 @@ def diagnose(
     Name a policy as for `evaluate`; without one, this learns one. `features` is what `Linear` takes, and by default a
     constant and the state columns.
     """
-    log = as_log(log)
     linear = None if features is None else Linear(features.features if isinstance(features, Linear) else features)
     common: dict[str, Any] = {"gamma": gamma, "seed": seed, "progress": progress}
     if policy is None and target_action is None and target_probs is None:
         result = learn(log, **common)
     else:
         result = evaluate(log, policy, target_action=target_action, target_probs=target_probs, **common)
-    *_, columns_rng, memory_rng, linear_rng = np.random.default_rng(seed).spawn(6)  # The first three are `learn`'s.
+    columns_rng, memory_rng, linear_rng = result.analysis.stream("diagnosis").spawn(3)
 
     progress("checking", 0, 3)
-    log = in_hand(result.log)
+    log = result.example
     sample = Sample.of(log)
     coverage, relevant = log_coverage(sample), relevant_columns(sample, columns_rng)
     progress("checking", 1, 3)
-    memory = memory_test(log, relevant, halves(log, memory_rng)[1], memory_rng)
+    memory = markov_test(log, relevant, halves(log, memory_rng)[1], memory_rng)
     progress("checking", 2, 3)
     fit = "a fit on the given features"
     if linear is None:
@@ -120,33 +119,31 @@ def diagnose(
         names = [name for name, matters in zip(log.state_columns, relevant, strict=True) if matters or narrow]
         linear, fit = Linear(Polynomial(1, columns=names)), "a straight-line fit"
     completeness, lstd = _linear_checks(log, sample, linear, result, linear_rng)
-    spots = [] if result.scored is None else thin_spots(result.scored, result.appraisal)
+    spots = described_spots(result.spots)
     found = [
-        findings.on_coverage(coverage),
+        findings.on_coverage(coverage, log.schema),
         findings.on_memory(memory),
         findings.on_completeness(completeness, fit),
         findings.on_amplification(lstd, fit),
-        findings.on_more_data(result.appraisal, spots),
+        findings.on_more_data(result.evaluation, result.reasons, spots),
     ]
     return Diagnosis(found, coverage, memory, completeness, lstd, spots, result)
 
 
 def _linear_checks(
     log: Log, sample: Sample, linear: Linear, result: Result, rng: np.random.Generator
-) -> tuple[BackupTest | None, Amplification | None]:
+) -> tuple[CompletenessTest | None, Amplification | None]:
     feature_map = linear.feature_map(sample, rng)
     weights = feature_map(sample.states[:1]).shape[1] * sample.actions
     if weights > _MAX_WEIGHTS:
         return None, None
-    if (share := _MAX_CELLS / (weights * log.transitions)) < 1 and (kept := hold_out(log, share, rng))[
-        log.episode
-    ].any():
-        log = log.select(kept)
+    if (some := subsample(log, _MAX_CELLS / weights, rng)) is not log:
+        log = some
         sample = Sample.of(log)
     unit, held = halves(log, rng)
-    completeness = backup_test(log, sample, linear, result.gamma, unit, held, rng)
+    completeness = completeness_test(log, sample, linear, result.gamma, unit, held, rng)
     features = dense(feature_map(sample.states))
     if log.transitions < max(_MIN_ROWS, 2 * weights) or not features[sample.state].any():
         return completeness, None
-    probabilities = sample.state_means(target_probabilities(log, result.policy).probabilities)
+    probabilities = sample.state_means(as_target(result.policy).probabilities_at(log).probabilities)
     return completeness, amplification(log, sample, features, probabilities, result.gamma, unit)

@@ -21,7 +21,7 @@ from bellfit.base.progress import Progress, silent
 from bellfit.base.wrappers import working_layers
 from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.logs.log import Log
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 from bellfit.mdp.tabular import from_gymnasium
@@ -92,7 +92,7 @@ class Exploration:
     @cached_property
     def log(self) -> Log:
         """The experience, ready for `learn` and `evaluate`."""
-        return read_log(self.table, horizon=self.horizon)
+        return in_memory(read_log(self.table, horizon=self.horizon))
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -205,7 +205,7 @@ def _fingerprints(decisions: Sequence[Decision]) -> Ints:
     """Return each episode's fingerprint, by which `evaluate` knows those that chose the policy. It has no state."""
     rows = [(each.episode, each.step, each.action, each.reward) for each in decisions]
     table = pl.DataFrame(rows, ["episode", "step", "action", "reward"], orient="row")
-    return read_log(table.with_columns(state=0), ends="terminated", state=["state"]).fingerprints
+    return in_memory(read_log(table.with_columns(state=0), ends="terminated", state=["state"])).fingerprints
 
 
 def _notes(

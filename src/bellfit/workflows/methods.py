@@ -1,3 +1,4 @@
-"""The names that `learn` takes for its method. `--help` reads them, so this module imports nothing."""
+"""The names that `learn` and `evaluate` take. `--help` reads them, so this module imports nothing."""
 
 METHODS = ("auto", "table", "linear", "forest", "network")
+ESTIMATORS = ("auto", "table", "lstd", "rollout", "importance")

@@ -1,68 +1,112 @@
 """The answer of `learn` and `evaluate`. The terminal, the JSON and the report are three views of it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from bellfit.base.files import PathLike
 from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
-from bellfit.diagnostics.appraisal import Appraisal
-from bellfit.diagnostics.intervals import Interval
-from bellfit.diagnostics.portrait import Portrait, portray
-from bellfit.diagnostics.rules import some_rows
-from bellfit.diagnostics.thin import thin_spots
-from bellfit.diagnostics.verdict import Verdict
-from bellfit.diagnostics.wording import number
-from bellfit.logs.large import in_hand
+from bellfit.diagnostics.summaries import some_rows
+from bellfit.diagnostics.variance import Spot, variance_contributions
+from bellfit.learning.learner import Learned, Trial
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
-from bellfit.logs.time_limit import without_clock
+from bellfit.logs.summary import Summary
+from bellfit.ope.evaluation import Evaluation
+from bellfit.ope.interval import Interval
+from bellfit.ope.verdict import Verdict
 from bellfit.policies.file import policy_bytes
-from bellfit.policies.targets import TargetAction, TargetProbs, probabilities_elsewhere, target_probabilities
-from bellfit.workflows.selection import Trial
+from bellfit.policies.targets import as_target
+from bellfit.report import answer, reasons
+from bellfit.report.policy_summary import PolicySummary, summarise_policy
+from bellfit.report.spots import described_spots
+from bellfit.workflows.analysis import Analysis
 
 FILES = ("policy.bellfit", "result.json", "report.html")
-_INTERVALS = {"value": "Policy", "logged_value": "Logged behaviour", "improvement": "Improvement"}
+
+_FIELDS = (
+    *("value", "logged_value", "improvement", "verdict", "reasons", "summary", "improves"),
+    *("gamma", "level", "method", "seed"),
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Result:
     policy: Any  # the learned Policy, or what was given to `evaluate`
-    learned: bool
-    gamma: float
-    seed: int
-    method: str | None  # the leading function class of a learned policy, or else the estimator
-    log: Log
-    scored: Log | None  # the episodes behind the numbers, to which `appraisal`'s arrays belong; None if there were none
-    appraisal: Appraisal
-    trials: list[Trial] = field(default_factory=list)
-    more_scored: int = 0  # Of a large log `scored` holds one part, and these episodes are in the others.
+    analysis: Analysis
+    log: Summary
+    example: Log  # the log, or of a large one a random sample of its episodes
+    evaluation: Evaluation
+    learning: Learned | None
+    spots: list[Spot]
+
+    @classmethod
+    def of(
+        cls, data: Dataset, analysis: Analysis, policy: Any, evaluation: Evaluation, learning: Learned | None = None
+    ) -> "Result":
+        """Take from the workers all that the result will need."""
+        summary = data.summary
+        if learning is None and (left_out := summary.episodes - evaluation.episodes):
+            summary = replace(summary, notes=(*summary.notes, answer.left_out(left_out, summary.episodes)))
+        return cls(
+            policy, analysis, summary, data.first.observed, evaluation, learning, variance_contributions(evaluation)
+        )
+
+    @property
+    def learned(self) -> bool:
+        return self.learning is not None
+
+    @property
+    def gamma(self) -> float:
+        return self.analysis.gamma
+
+    @property
+    def level(self) -> float:
+        return self.analysis.level
+
+    @property
+    def seed(self) -> int:
+        return self.analysis.seed
+
+    @property
+    def estimator(self) -> str | None:
+        return None if self.evaluation.estimate is None else self.evaluation.estimate.estimator
+
+    @property
+    def method(self) -> str | None:
+        """The leading function class of a learned policy, or else the estimator."""
+        return self.estimator if self.learning is None else self.learning.method
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [] if self.learning is None else self.learning.trials
 
     @property
     def scored_episodes(self) -> int:
-        return 0 if self.scored is None else self.scored.episodes + self.more_scored
+        return self.evaluation.episodes
 
     @property
     def value(self) -> Interval:
         """The policy's expected discounted return from the log's start states."""
-        return self.appraisal.value
+        return self.evaluation.value
 
     @property
     def logged_value(self) -> Interval:
         """The same for the behaviour in the log."""
-        return self.appraisal.logged_value
+        return self.evaluation.logged_value
 
     @property
     def improvement(self) -> Interval:
-        return self.appraisal.improvement
+        return self.evaluation.improvement
 
     @property
     def verdict(self) -> Verdict:
-        return self.appraisal.verdict
+        return self.evaluation.verdict
 
     @property
     def reasons(self) -> list[str]:
-        return self.appraisal.reasons
+        return reasons.reasons(self.evaluation, self.log)
 
     @property
     def improves(self) -> bool:
@@ -72,93 +116,61 @@ class Result:
     @property
     def summary(self) -> str:
         """The answer in a plain sentence."""
-        policy, gain = "learned policy" if self.learned else "policy", self.improvement
-        if self.value.estimate is None:
-            return f"The log cannot tell what the {policy} is worth."
-        worth = f"The {policy} is worth about {in_words(self.value)}"
-        if gain.estimate is None or gain.low is None or gain.high is None:
-            return f"{worth}."
-        gap = number(abs(gain.estimate), (gain.high - gain.low) / 2)
-        if gain.low > 0 or gain.high < 0:
-            return f"{worth}, which is about {gap} {'more' if gain.low > 0 else 'less'} than the logged behaviour."
-        logged = f"the logged behaviour about {in_words(self.logged_value)}"
-        return f"The log shows no improvement on the logged behaviour. {worth}, and {logged}."
+        return answer.summary(self.evaluation, self.learned)
+
+    def interval_rows(self) -> list[dict[str, str]]:
+        return answer.interval_rows(self.evaluation)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `result.json` holds."""
-        appraisal = self.appraisal
-        fields = (
-            "value",
-            "logged_value",
-            "improvement",
-            "verdict",
-            "reasons",
-            "summary",
-            "improves",
-            "gamma",
-            "method",
-            "learned",
-            "seed",
-        )
-        about_log = about(self.log) | {"scored_episodes": self.scored_episodes}
+        evaluation = self.evaluation
+        estimate = evaluation.estimate
         details = {
-            name: getattr(appraisal, name)
-            for name in ("estimator", "width", "effective_episodes", "gap_chance", "estimates")
+            "estimator": self.estimator,
+            "plain_value": evaluation.plain_value,
+            "width": evaluation.width,
+            "variance_terms": estimate and {"sandwich": estimate.plain_variance} | estimate.variance_terms,
+            "bias_terms": estimate and estimate.bias_terms,
+            "effective_episodes": estimate and estimate.effective_episodes,
+            "gap_chance": estimate and estimate.gaps.chance,
+            "estimates": evaluation.standard_estimates,
+            "candidates": self.trials,
         }
-        answer = {name: getattr(self, name) for name in fields}
-        return dict(plain(answer | {"log": about_log, "details": details | {"candidates": self.trials}}))
+        log = about(self.log) | {"scored_episodes": self.scored_episodes}
+        return dict(plain({name: getattr(self, name) for name in _FIELDS} | {"log": log, "details": details}))
 
     def files(self, command: str | None = None) -> dict[str, bytes]:
         """Return what `save` writes, by file name. The report shows `command` as the way to reproduce it."""
         from bellfit.report.result import result_page
 
-        answer = self.to_dict()
+        fields = self.to_dict()
         page = {
             "learned": self.learned,
             "has_starts": self.log.has_starts,
             "intervals": self.interval_rows(),
-            "portrait": self._portrait(),
-            "thin": [] if self.scored is None else thin_spots(self.scored, self.appraisal),
+            "portrait": self._policy_summary(),
+            "thin": described_spots(self.spots),
             "command": command or self._in_python(),
         }
         files = {"policy.bellfit": policy_bytes(self.policy)} if self.learned else {}
-        return files | {"result.json": (to_json(answer) + "\n").encode(), "report.html": result_page(answer | page)}
+        return files | {"result.json": (to_json(fields) + "\n").encode(), "report.html": result_page(fields | page)}
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
         return save_outputs("learn" if self.learned else "evaluate", folder, self.files(command))
 
-    def interval_rows(self) -> list[dict[str, str]]:
-        """Return the three intervals in words, each with its `name`, `title`, `estimate` and `range`."""
-        rows = []
-        for name, title in _INTERVALS.items():
-            estimate, low, high = interval_numbers(getattr(self, name))
-            reach = "" if low == high == "unknown" else f"{low} to {high}"
-            rows.append({"name": name, "title": title, "estimate": estimate, "range": reach})
-        return rows
-
-    def _portrait(self) -> Portrait:
-        """Show a learned policy on the whole log, and another where it was scored."""
-        log = in_hand(self.log) if self.learned or self.scored is None else without_clock(self.scored)
+    def _policy_summary(self) -> PolicySummary:
+        log = self.example
         points = log.point[some_rows(log.transitions, len(log.schema.columns))]
-        if self.learned:
-            probabilities = probabilities_elsewhere(log, self.policy, log.states[points], points)
-        elif self.appraisal.probabilities is None:
-            probabilities = target_probabilities(log, self.policy).probabilities[points]
-        else:
-            probabilities = self.appraisal.probabilities[points]
-        return portray(log.schema, log.states[points], log.taken[points], probabilities)
+        probabilities = as_target(self.policy).probabilities_at(log).probabilities[points]
+        return summarise_policy(log.schema, log.states[points], log.taken[points], probabilities)
 
     def _in_python(self) -> str:
-        settings = f"gamma={self.gamma!r}, seed={self.seed}"
-        if self.learned:
-            method = self.method if len({trial.method for trial in self.trials}) == 1 else "auto"
-            return f'bellfit.learn(log, method="{method}", {settings})'
-        if isinstance(self.policy, TargetAction):
-            return f"bellfit.evaluate(log, target_action={self.policy.column!r}, {settings})"
-        if isinstance(self.policy, TargetProbs):
-            return f"bellfit.evaluate(log, target_probs={self.policy.prefix!r}, {settings})"
-        return f"bellfit.evaluate(log, policy, {settings})"
+        settings = f"gamma={self.gamma!r}, level={self.level!r}, seed={self.seed}"
+        if not self.learned:
+            return f"bellfit.evaluate(log, {as_target(self.policy).as_argument}, {settings})"
+        method = self.method if len({trial.method for trial in self.trials}) == 1 else "auto"
+        return f'bellfit.learn(log, method="{method}", {settings})'
 
     def _repr_html_(self) -> str:
         from bellfit.report.result import result_fragment
@@ -169,20 +181,7 @@ class Result:
         return " ".join([self.summary, f"Verdict: {self.verdict}.", *self.reasons])
 
 
-def about(log: Log) -> dict[str, Any]:
+def about(log: Summary) -> dict[str, Any]:
     """Return what every output says of the log."""
     fields = ("episodes", "transitions", "actions", "state_columns", "horizon", "notes")
     return {name: getattr(log, name) for name in fields}
-
-
-def interval_numbers(interval: Interval) -> list[str]:
-    """Write the estimate and the two ends, with the digits that the width warrants."""
-    reach = None if interval.low is None or interval.high is None else (interval.high - interval.low) / 2
-    return [
-        "unknown" if end is None else number(end, reach) for end in (interval.estimate, interval.low, interval.high)
-    ]
-
-
-def in_words(interval: Interval) -> str:
-    """Write an interval as "41.2 (38.9 to 43.5)"."""
-    return "{} ({} to {})".format(*interval_numbers(interval))

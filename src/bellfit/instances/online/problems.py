@@ -10,7 +10,7 @@ from scipy import sparse
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count, check_number
 from bellfit.logs.log import Log
-from bellfit.logs.read import read_log
+from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.evaluation import evaluate_policy
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
@@ -49,7 +49,7 @@ class Problem:
             policy = best if rng.random() < expert_share else rng.integers(self.mdp.n_actions, size=best.shape)
             rows += [(episode, step, *row[:3]) for step, row in enumerate(player.finish(policy))]
         table = pl.DataFrame(rows, ["episode", "step", "state", "action", "reward"], orient="row")
-        return read_log(table, horizon=self.mdp.horizon, ends="terminated", state=["state"])
+        return in_memory(read_log(table, horizon=self.mdp.horizon, ends="terminated", state=["state"]))
 
 
 def combination_lock(

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.draws import draw
+from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.read import read_log
 from bellfit.logs.schema import Label
@@ -75,7 +76,7 @@ class World(ABC):
         cut_short = (pl.col("step") == len(steps) - 1) & ~pl.col("terminated")
         return table.with_columns(truncated=cut_short).sort("episode", "step")
 
-    def read(self, table: pl.DataFrame) -> Log:
+    def read(self, table: pl.DataFrame) -> Log | LargeLog:
         return read_log(table, horizon=self.horizon)
 
     def returns(self, policy: StochasticRule, episodes: int, rng: np.random.Generator) -> Floats:

@@ -1,0 +1,159 @@
+"""The function classes and settings that `learn` tries, sized to the log. The smoothest come first."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from bellfit.approx.features import Polynomial
+from bellfit.approx.forest import Forest
+from bellfit.approx.linear import Linear
+from bellfit.approx.network import Network
+from bellfit.approx.radial import Radial
+from bellfit.approx.regressor import as_function_class
+from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
+from bellfit.approx.support import Support, eligible_actions
+from bellfit.approx.table import Table
+from bellfit.base.errors import InputError
+from bellfit.batch.loop import maximising
+from bellfit.batch.relevance import column_scales
+from bellfit.learning.fitted_q import Candidate
+from bellfit.learning.settings import SETTINGS
+from bellfit.ope.structure import LogStructure
+from bellfit.ope.table import TabularModel, action_spread
+
+Candidates = Callable[[LogStructure, np.random.Generator], list[Candidate]]
+
+
+def _min_rows(sample: Sample) -> int:
+    return SETTINGS.min_rows if sample.rows >= SETTINGS.large_rows * sample.actions else 1
+
+
+def _noise_over_signal(structure: LogStructure) -> float:
+    """Return the caution of empirical Bayes: one row's noise over the actions' true spread. 0 unless states repeat."""
+    log = structure.log
+    sample = structure.sample
+    if structure.index is None or len(sample.count) == log.transitions:
+        return 0.0
+    model = TabularModel(sample, structure.index, structure.gamma)
+    behaviour = model.logged_mix[model.place]
+    q = model.q(behaviour)
+    v = np.einsum("sa,sa->s", behaviour, q)[sample.of_point]
+    residuals = log.bellman_targets(v, structure.gamma) - q[sample.state, sample.action][sample.of_row]
+    residuals /= np.sqrt(np.maximum(1 - 1 / model.slot_rows[sample.of_row], 0.1))
+    spread = action_spread(sample, Support.of(sample, structure.index), q, residuals)
+    return min(SETTINGS.max_caution, float(np.mean(residuals**2)) / (spread**2 or np.inf))
+
+
+def relevant_names(structure: LogStructure) -> tuple[str, ...]:
+    columns = structure.log.schema.columns
+    return tuple(column.name for column, matters in zip(columns, structure.relevant, strict=True) if matters)
+
+
+def tables(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    caution = _noise_over_signal(structure)
+    min_rows = _min_rows(structure.sample) if caution >= SETTINGS.min_rows else 1
+    return [Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), min_rows=min_rows)]
+
+
+def linear_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    sample = structure.sample
+    steps = structure.bounds.effective_horizon
+    min_rows = _min_rows(sample)
+    rows_an_action = sample.rows / sample.actions
+    max_features = SETTINGS.max_weights / sample.actions
+    coordinates = Standardiser.of(sample.schema, sample.states).column
+    # A polynomial's fixed point can be far off where the dynamics are deterministic, so there it stops short of it.
+    iterations = None if structure.model is None else min(SETTINGS.max_plain, math.ceil(steps))
+
+    found = []
+    terms = math.comb(int(structure.relevant[coordinates].sum()) + 2, 2)
+    if terms <= min(SETTINGS.max_terms, rows_an_action / SETTINGS.rows_a_term):
+        quadratic = Linear(Polynomial(2, columns=relevant_names(structure)), caution=SETTINGS.quadratic_caution)
+        found.append(Candidate("linear", "quadratic", quadratic, iterations, min_rows))
+    if len(coordinates) <= max_features:
+        linear = Linear(caution=SETTINGS.linear_caution)
+        found.append(Candidate("linear", "linear", linear, iterations, min_rows, not structure.relevant.all()))
+
+    backup = maximising(eligible_actions(structure.support(sample.states), sample.allowed))
+    scales = column_scales(sample, backup, structure.relevant, gamma=structure.gamma, steps=steps, rng=rng)
+    fewest, most = SETTINGS.centres
+    finest = int(max(fewest, min(SETTINGS.centres_a_root * math.sqrt(rows_an_action), most, max_features)))
+    min_caution = _noise_over_signal(structure) / 2
+    for coarseness, smoothing, caution in SETTINGS.radial_fits:
+        centres = finest // coarseness
+        radial = Linear(Radial(centres, smoothing=smoothing, relevance=scales), caution=max(caution, min_caution))
+        found.append(Candidate("linear", f"radial, {centres} centres", radial, min_rows=min_rows))
+    return found
+
+
+def _coarse_leaf(sample: Sample) -> int:
+    return max(2, round(SETTINGS.leaf_a_root * math.sqrt(sample.rows / sample.actions)))
+
+
+def fine_leaf(sample: Sample) -> int:
+    return max(1, _coarse_leaf(sample) // SETTINGS.fine_leaf_ratio)
+
+
+def finest_forest(structure: LogStructure) -> Candidate:
+    """For values so rough that every smooth candidate gets stuck."""
+    trees, min_leaf = SETTINGS.finest_forest
+    forest = Forest(trees=trees, min_leaf=min_leaf, columns=relevant_names(structure))
+    return Candidate("forest", "forest, finest leaves", forest, None, _min_rows(structure.sample))
+
+
+def forests(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    sample = structure.sample
+    names = relevant_names(structure)
+    plans: list[tuple[int, tuple[str, ...] | None]] = [(_coarse_leaf(sample), names), (fine_leaf(sample), names)]
+    if not structure.relevant.all():  # in case a column that matters was missed
+        plans.append((_coarse_leaf(sample), None))
+    min_caution = _noise_over_signal(structure)
+    found = []
+    for min_leaf, columns in plans:
+        caution = max(min_leaf, min_caution) / SETTINGS.leaf_a_caution
+        forest = Forest(trees=SETTINGS.trees, min_leaf=min_leaf, caution=caution, columns=columns)
+        description = f"forest, leaves of {min_leaf}" + (", all columns" if columns is None else "")
+        found.append(Candidate("forest", description, forest, None, _min_rows(sample), columns is None))
+    return found
+
+
+def networks(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """Noise calls for a strong prior. Where there is none, the danger is extrapolation, which the penalty curbs."""
+    if structure.model is None:
+        named = {f"decay {decay}": Network(decay=decay) for decay in SETTINGS.network_decays}
+    else:
+        named = {f"conservative {weight}": Network(conservative=weight) for weight in SETTINGS.network_penalties}
+    min_rows = _min_rows(structure.sample)
+    return [Candidate("network", f"network, {name}", one, min_rows=min_rows) for name, one in named.items()]
+
+
+def automatic(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """No extra is among these, so the result does not depend on what is installed."""
+    sample = structure.sample
+    table = tables(structure, rng) if structure.index else []
+    if table and (sample.has_no_neighbours or sample.rows < SETTINGS.tiny_rows):
+        return table
+    return linear_fits(structure, rng) + forests(structure, rng) + table
+
+
+_BY_NAME: dict[str, Candidates] = {
+    "auto": automatic,
+    "table": tables,
+    "linear": linear_fits,
+    "forest": forests,
+    "network": networks,
+}
+
+
+def candidates_for(method: Any) -> Candidates:
+    """Take a name, a function class or a scikit-learn regressor."""
+    if not isinstance(method, str):
+        name = type(method).__name__
+        candidate = Candidate(name.lower(), name, as_function_class(method))
+        return lambda structure, rng: [candidate]
+    if method not in _BY_NAME:
+        raise InputError(f"method is {method!r}. Choose one of {', '.join(_BY_NAME)}, or give a function class.")
+    return _BY_NAME[method]

@@ -1,0 +1,74 @@
+"""Every tuned number of the learners, with its source or the world that set it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class LearningSettings:
+    # Scoring
+    min_groups: int = 14  # Fewer would leave too few held-out ones to measure noise with.
+    held_out_shares: tuple[float, float] = (0.2, 0.3)  # of a large log, and of a small one
+    ample_held_out: int = 1500  # groups
+
+    # Fitting
+    tolerance: float = 1e-3  # of the values; a table is cheap, and gets `table_tolerance`
+    table_tolerance: float = 1e-7
+    max_jumps: int = 8  # Later jumps change the policy in few states, between nearly equal actions.
+    table_jumps: int = 40
+    max_plain: int = 300  # iterations, where jumps fail
+
+    # Sizing the candidates. All were set on Machine, Dosing, Offers and Pricing, unless another world is named.
+    max_caution: float = 60.0  # Set on Sepsis.
+    min_rows: int = 3  # for an action to count as supported, in a log that is large and noisy
+    large_rows: int = 500  # of each action, for a log to count as large
+    tiny_rows: int = 100  # A smaller log whose states repeat gets only the table.
+    max_terms: int = 300  # of a quadratic
+    rows_a_term: int = 10
+    max_weights: int = 3000  # features times actions
+    quadratic_caution: float = 0.5
+    linear_caution: float = 2.0
+    centres_a_root: float = 2.2  # times the root of an action's rows
+    centres: tuple[int, int] = (6, 400)
+    radial_fits: tuple[tuple[int, float, float], ...] = ((3, 0.02, 1), (1, 0.15, 2))  # coarseness, smoothing, caution
+    trees: int = 16
+    leaf_a_root: float = 0.5  # times the root of an action's rows
+    fine_leaf_ratio: int = 4
+    leaf_a_caution: float = 5.0
+    finest_forest: tuple[int, int] = (24, 3)  # trees and leaf. Set on a slippery grid.
+    network_decays: tuple[float, ...] = (12, 4)  # Set on Furnace.
+    network_penalties: tuple[float, ...] = (1, 0.3, 0.1)  # Set on CartPole.
+
+    # Stacking (Breiman, 1996)
+    validation_share: float = 0.25
+    min_validation_groups: int = 8
+    max_tournament_rows: int = 20_000
+    outclassed: float = 4.0  # times the tournament's best score
+    prior_spread: float = 0.25  # of each weight around an equal share
+    min_weight: float = 0.08
+    table_weight: float = 0.2  # Where a table weighs more, neighbouring states say little. Set on Sepsis.
+
+    # Dropping policies that get stuck. Set on a slippery grid.
+    max_screen_rows: int = 15_000
+    screen_trees: int = 8
+    screen_tolerance: float = 1e-2
+    maximisation_bias: float = 0.4  # of a fine leaf's noise, which a policy has learned and the forest sees again
+    screen_score: float = 5.0
+    max_length_ratio: float = 1.5  # of a policy's episodes to the logged ones, at discount 1
+
+    # Keeping a policy inside the log. Set on Boiler.
+    tolerated_gap_chance: float = 0.05
+    trimmed_rows: tuple[int, ...] = (0, 8, 40)  # how many of an action's most extreme rows lie outside its range
+    max_trimmed_share: float = 0.2
+
+    # Policy search in a model of deterministic dynamics. Set on CartPole and Acrobot.
+    search_starts: int = 12
+    max_exit_chance: float = 0.2  # for a rollout to speak for a policy
+    search_rounds: int = 4
+    perturbations: int = 40
+    starts_a_perturbation: int = 4
+    finalists: int = 5
+    perturbation_sizes: tuple[float, float] = (0.02, 0.6)  # times the typical difference between actions
+    worthwhile_gain: float = 2e-4  # of the attainable range
+
+
+SETTINGS = LearningSettings()

@@ -1,0 +1,63 @@
+"""State aggregation: the log's own model, with the states of one place counted as one."""
+
+import warnings
+
+import numpy as np
+from scipy import linalg, sparse
+
+from bellfit.approx.sample import Sample
+from bellfit.base.arrays import Bools, Floats, Ints
+
+LEAK = 1e-9  # At discount 1 a loop that never ends then has a huge value, and not a singular system.
+_DENSE_SIZE = 1500
+
+
+class AggregatedChain:
+    """An action that a place lacks gets the mix of the place's logged actions."""
+
+    is_table = False
+
+    def __init__(self, sample: Sample, place: Ints, gamma: float) -> None:
+        self.sample = sample
+        self.gamma = min(gamma, 1 - LEAK)
+        self.place = place  # of each state
+        self.counts = sample.totals(place, int(place.max()) + 1, sample.count)
+        slot = place[sample.state] * sample.actions + sample.action
+        self.slot_rows = self.counts.ravel()[slot]  # a cell each
+        cells = np.arange(len(slot))
+        self.means = sparse.csr_array((sample.count / self.slot_rows, (slot, cells)), (self.counts.size, len(cells)))
+        self.logged_mix = self.counts / np.maximum(self.counts.sum(axis=1, keepdims=True), 1e-300)
+
+    def feasible(self, probabilities: Floats) -> Floats:
+        is_logged = self.counts[self.place] > 0
+        stray = (probabilities * ~is_logged).sum(axis=1, keepdims=True)
+        return np.asarray(probabilities * is_logged + stray * self.logged_mix[self.place])
+
+    def to_slots(self, probabilities: Floats, place: Ints) -> sparse.csr_array:
+        """Return (states, places * actions)."""
+        state, action = np.nonzero(probabilities)
+        slot = place[state] * self.sample.actions + action
+        return sparse.csr_array((probabilities[state, action], (state, slot)), (len(place), self.counts.size))
+
+    def visits(self, probabilities: Floats) -> Floats:
+        sample = self.sample
+        if not sample.successors.nnz:
+            return np.zeros(len(sample.count))  # No visit leads to another.
+        choices = self.to_slots(self.feasible(probabilities), self.place)
+        system = sparse.eye_array(self.counts.size) - self.gamma * (self.means @ (sample.successors @ choices))
+        slot_visits = solve_sparse(system.T, choices.T @ sample.starts)
+        return np.asarray(self.means.T @ np.maximum(slot_visits, 0))
+
+    def trapped(self, probabilities: Floats) -> Bools:
+        return np.zeros(len(self.place), bool)
+
+
+def solve_sparse(matrix: sparse.csr_array, vector: Floats) -> Floats:
+    if len(vector) <= _DENSE_SIZE:
+        with warnings.catch_warnings(action="ignore", category=linalg.LinAlgWarning):  # Callers judge the solution.
+            return np.asarray(linalg.lu_solve(linalg.lu_factor(matrix.toarray(), check_finite=False), vector))
+    from scipy.sparse.linalg import gmres, spsolve
+
+    # A chain that mixes fast suits GMRES. One that mixes slowly has few links across it, and factors cheaply.
+    solution, failed = gmres(matrix, vector, rtol=1e-10, restart=50, maxiter=8)
+    return np.asarray(spsolve(matrix.tocsc(), vector) if failed else solution)

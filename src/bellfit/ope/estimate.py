@@ -1,0 +1,58 @@
+"""What every estimator returns."""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from bellfit.base.arrays import Floats
+from bellfit.base.cluster import Kept
+from bellfit.ope.gaps import Gaps
+from bellfit.ope.problem import Problem
+
+
+@dataclass(frozen=True, eq=False)
+class Nuisances:
+    """A fit at the rows of one part. The estimate is mean v(start) + sum(weights * residuals), over all parts."""
+
+    v: Floats  # (points,)
+    residuals: Floats  # (transitions,) r + gamma * v(s') - q(s, a)
+    weights: Floats  # (transitions,) the policy's discounted visits that each row stands for
+    leverage: Floats  # (transitions,) how much a row's own target moves its fitted value
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """A value, and what may separate it from the truth. Each estimator fills its own."""
+
+    estimator: str
+    value: float
+    influence: Floats  # (groups,) noise that two estimates from one log share; it sums to 0
+    variance_terms: dict[str, float]  # further noise, which they do not share
+    effective_episodes: float
+    bias_terms: dict[str, float] = field(default_factory=dict)
+    gaps: Gaps = field(default_factory=Gaps)
+    stable: bool = True
+    nuisances: list[Kept] = field(default_factory=list)  # a part each, or none where no rows are weighted
+
+    @property
+    def variance(self) -> float:
+        return self.plain_variance + sum(self.variance_terms.values())
+
+    @property
+    def plain_variance(self) -> float:
+        """The cluster-robust sandwich alone."""
+        groups = len(self.influence)
+        return float(self.influence @ self.influence) * groups / max(1, groups - 1)
+
+    @property
+    def bias(self) -> float:
+        return sum(self.bias_terms.values())
+
+    def with_bias(self, **terms: float) -> "Estimate":
+        """Return a copy with further allowances."""
+        return replace(self, bias_terms=self.bias_terms | terms)
+
+
+class Estimator(Protocol):
+    def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate: ...

@@ -1,0 +1,106 @@
+"""From a fit's weights and residuals to an estimate with its noise.
+
+With w the policy's discounted visits that a row stands for, and delta its Bellman residual,
+
+    estimate = mean v(start) + sum w delta
+
+which is double reinforcement learning (Kallus and Uehara, 2020). To first order, its error is the sum over episodes of
+
+    I = (v(start) - estimate) / episodes + sum w delta / sqrt(1 - leverage)
+
+where the root undoes a row's pull on its own fit (MacKinnon and White, 1985).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.base.arrays import Floats, sums
+from bellfit.base.cluster import Kept
+from bellfit.base.statistics import effective_size
+from bellfit.logs.log import Log
+from bellfit.ope.estimate import Estimate, Nuisances
+from bellfit.ope.problem import Problem
+from bellfit.ope.settings import SETTINGS
+
+
+@dataclass(frozen=True, eq=False)
+class _Totals:
+    """Sums over the rows of one part. Each array has an entry a group."""
+
+    episodes: Floats
+    start_values: Floats
+    corrections: Floats  # w delta, enlarged for leverage
+    sizes: Floats  # |w|
+    correction: float  # w delta as it is
+    weight: float
+    squared_weight: float
+    leverage_variance: float
+    largest_residual: float
+
+
+def studentised(fit: Nuisances) -> Floats:
+    return np.asarray(fit.residuals / np.sqrt(1 - np.clip(fit.leverage, 0, SETTINGS.max_leverage)))
+
+
+def _totals(log: Log, fit: Nuisances) -> _Totals:
+    group = log.group[log.episode]
+    residuals = studentised(fit)
+    leverage = np.clip(fit.leverage, 0, 1)
+    pooled_variance = fit.residuals @ fit.residuals / max(1.0, log.transitions - leverage.sum())
+    return _Totals(
+        episodes=sums(log.group, np.ones(log.episodes)),
+        start_values=sums(log.group, fit.v[log.starts]),
+        corrections=sums(group, fit.weights * residuals, log.groups),
+        sizes=sums(group, np.abs(fit.weights), log.groups),
+        correction=float(fit.weights @ fit.residuals),
+        weight=float(fit.weights.sum()),
+        squared_weight=float(fit.weights @ fit.weights),
+        leverage_variance=float(pooled_variance * np.sum((fit.weights * leverage) ** 2)),
+        largest_residual=float(np.abs(residuals).max()),
+    )
+
+
+def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Estimate:
+    parts = list(problem.data.map(_totals, nuisances))
+
+    def joined(field: str) -> Floats:
+        return np.hstack([getattr(part, field) for part in parts])
+
+    shares = joined("episodes") / problem.data.summary.episodes
+    start_values = joined("start_values") / problem.data.summary.episodes
+    value = float(start_values.sum() + joined("correction").sum())
+    scores = start_values + joined("corrections")
+    sizes = joined("sizes")
+
+    # Count one more row, as surprising as any in the log: a rare outcome may have missed the weighted rows.
+    typical_weight = joined("squared_weight").sum() / (sizes.sum() or 1)
+    surprise = _surprise(problem, value, float(joined("largest_residual").max()))
+    variance_terms = {
+        "leverage": float(joined("leverage_variance").sum()),
+        "rare event": float(typical_weight * surprise) ** 2,
+    }
+    return Estimate(
+        estimator=name,
+        value=value,
+        influence=scores - shares * scores.sum(),
+        variance_terms=variance_terms,
+        effective_episodes=effective_size(sizes),
+        stable=_is_stable(problem, value, float(joined("weight").sum()), float(sizes.sum())),
+        nuisances=nuisances,
+    )
+
+
+def _surprise(problem: Problem, value: float, largest_residual: float) -> float:
+    lowest, highest = problem.data.summary.rewards
+    if lowest == highest and largest_residual <= 1e-6 * abs(value):  # Where nothing varies, an end may still be rare.
+        return abs(value) or 1.0
+    return max(largest_residual, (highest - lowest) / 2)
+
+
+def _is_stable(problem: Problem, value: float, visits: float, absolute_visits: float) -> bool:
+    """True weights are never negative, so where they cancel the fit is extrapolating."""
+    bounds = problem.structure.bounds
+    is_endless = bounds.open_ended and visits > SETTINGS.max_lengthening * bounds.effective_horizon
+    cancels = not absolute_visits <= SETTINGS.max_cancellation * visits
+    return bounds.admits(value, SETTINGS.overshoot) and not is_endless and not cancels

@@ -1,0 +1,95 @@
+"""From an estimate's three sources of error, noise, bias and gaps, to an interval."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import chndtrix, ndtri, stdtrit
+
+from bellfit.base.arrays import Floats
+from bellfit.batch.bounds import ValueBounds
+from bellfit.ope.estimate import Estimate
+
+_FAR = 30.0  # standard errors. Beyond such a bias only one tail of the noise counts.
+
+
+@dataclass(frozen=True)
+class Interval:
+    """An interval for a true value, at the level of 95% by default. None stands for what the log cannot tell."""
+
+    estimate: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Uncertainty:
+    """A value or a difference of two, and what may separate it from the truth."""
+
+    value: float
+    influence: Floats
+    own_variance: float  # noise that no other estimate shares
+    bias: float
+    below: float  # how much lower gaps could make the value
+    above: float
+
+    @classmethod
+    def of(cls, estimate: Estimate, bounds: ValueBounds) -> "Uncertainty":
+        gaps = estimate.gaps
+        return cls(
+            value=estimate.value,
+            influence=estimate.influence,
+            own_variance=sum(estimate.variance_terms.values()),
+            bias=estimate.bias,
+            below=max(0.0, gaps.assumed - gaps.chance * bounds.low),
+            above=max(0.0, gaps.chance * bounds.high - gaps.assumed),
+        )
+
+    def __sub__(self, other: "Uncertainty") -> "Uncertainty":
+        """Pairing the groups' influences cancels the noise that both estimates share."""
+        return Uncertainty(
+            value=self.value - other.value,
+            influence=self.influence - other.influence,
+            own_variance=self.own_variance + other.own_variance,
+            bias=self.bias + other.bias,
+            below=self.below + other.above,
+            above=self.above + other.below,
+        )
+
+    @property
+    def standard_error(self) -> float:
+        groups = len(self.influence)
+        return float(np.sqrt(self.influence @ self.influence * groups / max(1, groups - 1) + self.own_variance))
+
+    @property
+    def degrees_of_freedom(self) -> float:
+        """Satterthwaite's (1946), with the variance of the variance taken from the influences' fourth powers."""
+        fourth_powers = np.sum((self.influence / (self.standard_error or 1)) ** 4)
+        return float(max(2.0, min(2 / max(fourth_powers, 1e-300), len(self.influence) - 1)))
+
+    def noise(self, level: float) -> float:
+        """Return the half-width that sampling noise alone would give."""
+        return float(stdtrit(self.degrees_of_freedom, (1 + level) / 2)) * self.standard_error
+
+    def half_width(self, level: float) -> float:
+        """Return the least c with P(|noise + bias| <= c) = level (Armstrong and Kolesar, 2018)."""
+        spread = self.noise(level) / ndtri((1 + level) / 2)
+        if self.bias >= _FAR * spread:
+            return float(self.bias + spread * ndtri(level))
+        return float(spread * np.sqrt(chndtrix(level, 1, (self.bias / spread) ** 2)))
+
+    def interval(self, level: float, lowest: float = -np.inf, highest: float = np.inf) -> Interval:
+        estimate = float(np.clip(self.value, lowest, highest))
+        reach = self.half_width(level) + 2 * abs(
+            estimate - self.value
+        )  # A fit that overshoots is off by that at least.
+        low = max(estimate - reach - self.below, lowest)
+        high = min(estimate + reach + self.above, highest)
+        return Interval(estimate, float(low), float(high))
+
+
+def plain_interval(estimate: Estimate, level: float) -> Interval:
+    """Return the textbook interval: Student's t times the cluster-robust standard error, with no allowance."""
+    if not estimate.plain_variance:
+        return Interval()
+    reach = float(stdtrit(max(1, len(estimate.influence) - 1), (1 + level) / 2) * np.sqrt(estimate.plain_variance))
+    return Interval(estimate.value, estimate.value - reach, estimate.value + reach)

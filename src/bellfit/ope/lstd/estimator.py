@@ -1,0 +1,72 @@
+"""The estimator for states that do not repeat."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bellfit.base.arrays import Floats
+from bellfit.ope.estimate import Estimate
+from bellfit.ope.influence import weighted_estimate
+from bellfit.ope.lstd.actions import ActionFactors
+from bellfit.ope.lstd.blocks import Block, Blocks, blocks_of
+from bellfit.ope.lstd.growth import Growth
+from bellfit.ope.lstd.system import System, nuisances
+from bellfit.ope.problem import Problem
+from bellfit.ope.settings import SETTINGS
+
+
+def _first(blocks: tuple[Block, ...]) -> Block:
+    return blocks[0]
+
+
+@dataclass(frozen=True, eq=False)
+class GrownFit:
+    problem: Problem
+    factors: ActionFactors
+    system: System
+    bias_terms: dict[str, float]
+
+    @classmethod
+    def of(cls, problem: Problem, rng: np.random.Generator) -> "GrownFit":
+        store = problem.data.store
+        inputs = problem.structure.inputs
+        factors = ActionFactors.of(problem.first.log, problem.first.probabilities)
+        parts = store.keep(partial(blocks_of, inputs, factors, problem.gamma), problem.parts)
+        growth = Growth(inputs, factors, rng)
+        blocks = Blocks(store, parts, next(store.map(_first, parts[:1])))
+        last = growth.run(blocks, growth.initial_basis(problem.first.log.transitions))
+        bias_terms = {}
+        if last.history:
+            opened = growth.with_history(last)
+            if opened.system.cancellation <= SETTINGS.max_cancellation:
+                last = opened
+            else:  # The past matters, but the log shows too few pasts like the policy's.
+                distance = abs(opened.system.solution.value - last.system.solution.value)
+                bias_terms["memory"] = distance + opened.system.rough_error
+        return cls(problem, factors, last.system, {"approximation": last.change} | bias_terms)
+
+    def estimate(self) -> Estimate:
+        problem = self.problem
+        job = partial(nuisances, self.system.solution, self.system.inverse)
+        fits = problem.data.store.keep(job, problem.parts, self.system.blocks.parts)
+        gaps = problem.gaps_by_region(problem.data.fetch(fits[0]).v)
+        estimate = weighted_estimate("lstd", problem, fits)
+        return replace(estimate, bias_terms=self.bias_terms, gaps=gaps)
+
+    def q(self) -> Floats:
+        """Return (points, actions) for the first part."""
+        probabilities = self.problem.first.probabilities
+        solution = self.system.solution
+        q = np.zeros_like(probabilities)
+        for block in self.problem.data.fetch(self.system.blocks.parts[0]):
+            for action in range(q.shape[1]):
+                taken = self.factors.at(np.full(len(block.points), action), probabilities[block.points])[0]
+                tried = replace(block, taken=np.ascontiguousarray(taken))
+                q[block.points, action] = solution.basis.combinations(tried, solution.theta, solution.beta)[0]
+        return q
+
+
+class GrownLSTD:
+    def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate:
+        return GrownFit.of(problem, rng).estimate()

@@ -1,0 +1,84 @@
+"""What the estimators and the learners find out about a log, whatever the policy. Each piece is found once."""
+
+from functools import cached_property
+
+import numpy as np
+
+from bellfit.approx.radial import nearest_centre, place_centres
+from bellfit.approx.sample import Sample
+from bellfit.approx.standardiser import Standardiser
+from bellfit.approx.support import Support
+from bellfit.approx.table import StateIndex
+from bellfit.base.arrays import Bools, Ints
+from bellfit.batch.bounds import value_bounds
+from bellfit.batch.relevance import relevant_columns, steered_columns
+from bellfit.logs.dataset import Dataset
+from bellfit.logs.history import History
+from bellfit.ope.lstd.columns import Inputs, Sources
+from bellfit.ope.rollout.model import Model
+from bellfit.ope.settings import SETTINGS
+
+
+class LogStructure:
+    """All but the bounds come from the dataset's first part."""
+
+    def __init__(self, data: Dataset, gamma: float, rng: np.random.Generator) -> None:
+        self.data = data
+        self.gamma = gamma
+        self.bounds = value_bounds(data.summary, gamma)
+        self.log = data.first
+        self._relevance_rng, self._centres_rng, self._inputs_rng = rng.spawn(3)
+
+    @cached_property
+    def sample(self) -> Sample:
+        return Sample.of(self.log)
+
+    @cached_property
+    def support(self) -> Support:
+        """Which actions the log takes in each region of states."""
+        return Support.of(self.sample)
+
+    @cached_property
+    def relevant(self) -> Bools:
+        """The columns along which states are near or far. No estimate's fit is limited to them."""
+        return relevant_columns(self.sample, self._relevance_rng) | steered_columns(self.sample)
+
+    @cached_property
+    def neighbourhoods(self) -> Ints:
+        """The k-means cell of each point."""
+        sample = self.sample
+        if not sample.successors.nnz:
+            return np.zeros(len(sample.of_point), np.int64)
+        is_category = np.array([column.categories is not None for column in sample.schema.columns])
+        # A cell that straddled categories would let the chain leak between them.
+        points = Standardiser.of(sample.schema, sample.states).weighted(self.relevant * (1.0 + is_category))(
+            sample.states
+        )
+        count = np.clip(sample.rows // (SETTINGS.region_rows * sample.actions), 1, SETTINGS.max_regions)
+        centres = place_centres(points, sample.visits, int(count), self._centres_rng)
+        return nearest_centre(points, centres)[sample.of_point]
+
+    @cached_property
+    def history(self) -> History:
+        return History.of(self.log, self.gamma)
+
+    @cached_property
+    def inputs(self) -> Inputs:
+        """The binned columns that a basis grows on."""
+        return Inputs.of(self.log, Sources.of(self.log, self.relevant, self.history, self._inputs_rng))
+
+    @cached_property
+    def index(self) -> StateIndex | None:
+        """The states, if they repeat enough for a table."""
+        sample = self.sample
+        lone_share = np.count_nonzero(np.bincount(sample.of_point[self.log.point]) == 1) / self.log.transitions
+        is_tiny = self.log.transitions < SETTINGS.few_states
+        repeats = lone_share <= SETTINGS.max_lone_share or sample.has_no_neighbours or is_tiny
+        return StateIndex.of(sample) if repeats else None
+
+    @cached_property
+    def model(self) -> Model | None:
+        """A model of the dynamics, if they are nearly deterministic."""
+        if self.index or self.log.terminated.all():
+            return None
+        return Model.of(self.log, self.relevant, self.support)
