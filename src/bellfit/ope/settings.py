@@ -8,6 +8,7 @@ class EstimationSettings:
     # Growing the basis. A score is a sum over its robust standard error.
     entry_score: float = 4.0  # About one false pick in 16,000 tests, which is a round's worth.
     history_score: float = 6.0  # At 4, history stands in for missing state features, and the weights explode.
+    matched_score: float = 3.5  # of the same feature, in matched rows. Set on Offers, which has no memory.
     max_rounds: int = 18  # The walls use them all.
     rounds_a_stage: int = 3  # Rows are weighted anew between stages.
     calm_change: float = 0.2  # standard errors. A round that moves the estimate less is calm, and calm ends the growth.
@@ -17,6 +18,7 @@ class EstimationSettings:
     min_feature_rows: float = 20.0  # effective rows behind a feature, so that its score is nearly normal
     min_novelty: float = 1e-3  # the share of a candidate's sum of squares that must lie outside the basis
     few_levels: int = 8  # So few actions or levels get slopes and interactions of their own.
+    category_parents: int = 3  # that a category of few levels may join in one round
     min_level_rows: int = 5  # A rarer level of a category gets no feature.
     max_cancellation_growth: float = 1.5  # An optional step is undone if sum |w| / sum w grows by more.
     focus_quantile: float = 0.99  # caps the policy's weights where they weigh the rows of the next stage

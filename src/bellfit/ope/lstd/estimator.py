@@ -11,6 +11,7 @@ from bellfit.ope.influence import weighted_estimate
 from bellfit.ope.lstd.actions import ActionFactors
 from bellfit.ope.lstd.blocks import Block, Blocks, blocks_of
 from bellfit.ope.lstd.growth import Growth
+from bellfit.ope.lstd.matching import matched_score
 from bellfit.ope.lstd.system import System, nuisances
 from bellfit.ope.problem import Problem
 from bellfit.ope.settings import SETTINGS
@@ -37,7 +38,9 @@ class GrownFit:
         blocks = Blocks(store, parts, next(store.map(_first, parts[:1])))
         last = growth.run(blocks, growth.initial_basis(problem.first.log.transitions))
         bias_terms = {}
-        if last.history:
+        first_part = problem.data.fetch(last.system.blocks.parts[0]) if last.history else ()
+        scores = (matched_score(problem.structure, first_part, last.system.solution, term) for term in last.history)
+        if any(score > SETTINGS.matched_score for score in scores):
             opened = growth.with_history(last)
             if opened.system.cancellation <= SETTINGS.max_cancellation:
                 last = opened

@@ -176,15 +176,16 @@ class Histograms:
         ]
 
     def categories(self) -> list[tuple[Term, int]]:
-        """Return each category whose levels' chi-square passes the test, with the parent for which it is largest."""
+        """Return each category whose levels' chi-square passes the test, with the parents for which it is largest."""
         found = []
         for index, table in self.by_column.items():
             if isinstance(self.basis.columns[index], Category):
                 totals, squares = np.split(table, 2, axis=1)
                 chi_square = np.divide(totals**2, squares, out=np.zeros_like(totals), where=squares > 0).sum(axis=0)
                 scores = normal_score(chi_square, np.count_nonzero(squares, axis=0) - 1.0)
-                if scores.max() > SETTINGS.entry_score:
-                    found.append((self.parents[int(scores.argmax())], index))
+                is_small = len(table) <= SETTINGS.few_levels + 1
+                best = np.argsort(-scores, kind="stable")[: SETTINGS.category_parents if is_small else 1]
+                found += [(self.parents[parent], index) for parent in best if scores[parent] > SETTINGS.entry_score]
         return found
 
 
