@@ -7,11 +7,11 @@ import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError, LimitError
+from bellfit.logs.column_heuristics import TIMESTAMP, is_named_as_id, refuse_backward_time, why_not_state
 from bellfit.logs.columns import Cells, code_cells, read_cells, refuse_huge
 from bellfit.logs.episodes import Clock
 from bellfit.logs.fingerprints import hash_numbers, mix
 from bellfit.logs.labels import EMPTY, Label, among, code_labels
-from bellfit.logs.leakage import TIMESTAMP, is_named_as_id, refuse_backward_time, why_not_state
 from bellfit.logs.order import Order
 from bellfit.logs.roles import NEXT, Roles, is_flag
 from bellfit.logs.schema import ALLOWED, Schema, StateColumn
