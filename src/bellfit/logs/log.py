@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.logs.origin import Origin
 from bellfit.logs.schema import Schema, StateColumn
 from bellfit.logs.summary import Summary, range_of
 
@@ -49,6 +50,7 @@ class Log:
     group: Ints  # episodes of one group stay together in splits and intervals; numbered from 0 without gaps
     fingerprints: Ints  # uint64 hash of its label and content, the same in every release, format and row order
 
+    origin: Origin = field(default_factory=Origin)
     cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
     time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
     weight: Floats | None = None  # a transition each; corrects for rows that are missing, and is set by `prepare`

@@ -14,6 +14,7 @@ from bellfit.logs.labels import EMPTY, among
 from bellfit.logs.leakage import refuse_leaks
 from bellfit.logs.log import ENDED, Log
 from bellfit.logs.order import Order, arrange, read_steps, sorting
+from bellfit.logs.origin import Origin
 from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
 from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
 from bellfit.logs.schema import Label, Schema
@@ -96,6 +97,7 @@ def log_of(
         horizon=horizon,
         has_starts=has_starts,
         labelled=labels is not None,
+        origin=Origin.of(table.name, roles.reward, settings),
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
