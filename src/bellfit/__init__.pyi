@@ -71,6 +71,8 @@ from .planning.tensorplan_q import tensorplan_q as tensorplan_q
 from .policies.file import load_policy as load_policy
 from .policies.foreign import array_policy as array_policy
 from .policies.policy import Policy as Policy
+from .policies.rules import Always as Always
+from .policies.rules import Rule as Rule
 from .policies.targets import TargetAction as TargetAction
 from .policies.targets import TargetProbs as TargetProbs
 from .simulators.collect import collect as collect
@@ -78,6 +80,8 @@ from .simulators.finite import FiniteSimulator as FiniteSimulator
 from .simulators.function import FunctionSimulator as FunctionSimulator
 from .simulators.gym import GymSimulator as GymSimulator
 from .studies.frame.runner import reproduce as reproduce
+from .workflows.compare import Comparison as Comparison
+from .workflows.compare import compare as compare
 from .workflows.diagnose import Diagnosis as Diagnosis
 from .workflows.diagnose import diagnose as diagnose
 from .workflows.evaluate import evaluate as evaluate

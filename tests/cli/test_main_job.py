@@ -23,8 +23,8 @@ def test_learn_prints_what_it_saves_and_comes_near_the_truth(cli, csv, calls, tm
 
 def test_the_terminal_gives_the_answer_the_columns_and_the_files(cli, csv, calls, tmp_path):
     printed = cli("learn", csv(calls), "--horizon", 1, "--out", tmp_path / "out").out
-    assert printed.startswith("The learned policy is worth about") and len(printed.splitlines()) < 25
-    for part in ("Logged behaviour", "Improvement", "Verdict: supported", "State columns: kind", "report.html"):
+    assert printed.startswith("Adopt the learned policy.\nThe learned policy is worth") and printed.count("\n") < 32
+    for part in ("Logged behaviour", "Improvement", "evidence: supported", "State columns: kind", "report.html"):
         assert part in printed
 
 
@@ -39,7 +39,7 @@ def test_the_command_in_the_report_repeats_every_file(cli, csv, calls, tmp_path,
 
 def test_an_unsupported_verdict_is_an_answer(cli, csv, calls, tmp_path):
     printed = cli("learn", csv(calls.head(4)), "--horizon", 1, "--out", tmp_path / "out")
-    assert printed.status == 0 and "Verdict: unsupported" in printed.out
+    assert printed.status == 0 and "evidence: unsupported" in printed.out
 
 
 @pytest.mark.parametrize(

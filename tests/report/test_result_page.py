@@ -102,7 +102,7 @@ def test_each_verdict_has_a_whole_page(rows, target, verdict):
         one_step({}, action, rng.normal(action), propensity=0.5), lambda frame: [target] * len(frame)
     )
     text = html.unescape(re.sub(r"(?s)<style>.*</style>|<[^>]*>", "", page(result)))
-    assert result.verdict == verdict and f"Verdict: {verdict}" in text and result.summary in text
+    assert result.verdict == verdict and f"evidence: {verdict}" in text and result.summary in text
     assert all(reason.replace("`", "") in text for reason in result.reasons)
     assert text.count("The future behaves like the past") == 1 and not re.search(r"\b(None|nan|inf)\b", text)
     assert ("The plain interval" in text and "weighted importance sampling" in text) == (verdict != "unsupported")

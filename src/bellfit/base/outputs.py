@@ -13,6 +13,7 @@ from bellfit.base.files import PathLike, refuse_overwriting, write_whole
 # The first command whose keys are all there wrote the file.
 _KEYS = {
     "diagnose": {"findings", "problems", "summary"},
+    "compare": {"policies", "baseline", "best"},
     "evaluate": {"value", "logged_value", "verdict"},  # or learn
     "explore": {"final_return", "returns", "method"},
     "plan": {"env", "theta", "expert_queries"},

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from bellfit.cli.output import print_json, print_table, say
+from bellfit.workflows.methods import ESTIMATORS
 
 if TYPE_CHECKING:
     from bellfit.workflows.result import Result
@@ -20,6 +21,11 @@ Gamma = Annotated[
 ]
 
 Level = Annotated[float, typer.Option(metavar="P", help="How often an interval is to hold the true value.")]
+Estimator = Annotated[str, typer.Option(metavar="|".join(ESTIMATORS), help="How to estimate the value.")]
+Baseline = Annotated[
+    str | None,
+    typer.Option(metavar="LABEL|FILE", help="One action, or a policy.bellfit, to beat. Default: the logged behaviour."),
+]
 
 _LINE = 100
 _MAX_COLUMNS = 12
@@ -47,6 +53,7 @@ def deliver(result: "Result", out: Path | None, json: bool) -> None:
 
 def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, float] | None = None) -> None:
     """Print the answer. `truth` has a true value for each of the three intervals, by its name."""
+    say_wrapped(result.headline)
     say_wrapped(result.summary)
     if result.value.estimate is not None or result.logged_value.estimate is not None:
         rows = [
@@ -54,17 +61,27 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
             for row in result.interval_rows()
         ]
         say()
-        print_table(["", "estimate", f"{100 * result.level:g}% interval", *(["true value"] if truth else [])], rows)
-    say(f"\nVerdict: {result.verdict}")
+        header = [result.names.reward, "estimate", f"{100 * result.level:g}% interval"]
+        print_table(header + ["true value"] * bool(truth), rows)
+    say(f"\nStrength of the evidence: {result.verdict}")
     say_list(result.reasons)
+    if result.advice:
+        say()
+    for sentence in result.advice:
+        say_wrapped(sentence)
+    if known := [list(row.values()) for row in result.constant_rows() if row["value"] != "unknown"]:
+        print_table(["always", result.names.reward, "improvement"], known)
+    show_log(result)
+    say_written(written)
 
+
+def show_log(result: "Result") -> None:
     log, scored = result.log, result.scored_episodes
     names, more = log.state_columns[:_MAX_COLUMNS], len(log.state_columns) - _MAX_COLUMNS
-    say(f"\nLog: {log.transitions:,} transitions in {log.episodes:,} episodes, of which {scored:,} were scored")
+    say(f"\nLog: {log.transitions:,} decisions in {log.episodes:,} episodes. {scored:,} episodes were scored.")
     say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))
     say(f"Discount: {result.gamma:g}" + (f". Method: {result.method}" if result.method else ""))
     say_list(log.notes)
-    say_written(written)
 
 
 def say_wrapped(text: str, first: str = "") -> None:

@@ -7,7 +7,7 @@ import typer
 
 from bellfit.base.errors import InputError
 from bellfit.cli.answer import Gamma, command_line, say_list, say_wrapped, say_written
-from bellfit.cli.evaluate import ActionColumn, PolicyFile, ProbsPrefix
+from bellfit.cli.evaluate import WAYS, ActionColumn, AlwaysLabel, PolicyFile, ProbsPrefix, RuleText, given_policies
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Json, Seed, print_json, progress_bar, say
 
@@ -22,6 +22,8 @@ def command(
     policy: PolicyFile = None,
     target_action: ActionColumn = None,
     target_probs: ProbsPrefix = None,
+    always: AlwaysLabel = None,
+    rule: RuleText = None,
     gamma: Gamma = None,
     seed: Seed = 0,
     json: Json = False,
@@ -30,18 +32,16 @@ def command(
 
     Two of the answers are about a policy. Unless you name one, it is the one that `learn` finds.
     """
-    if sum(form is not None for form in (policy, target_action, target_probs)) > 1:
-        raise InputError("Name the policy in at most one way: --policy, --target-action or --target-probs.")
+    forms = (policy, target_action, target_probs, always, rule)
+    if sum(form is not None for form in forms) > 1:
+        raise InputError(f"Name the policy in at most one way: {WAYS}.")
     from bellfit.base.outputs import check_outputs
-    from bellfit.policies.file import load_policy
     from bellfit.workflows.diagnose import FILES, diagnose
-    from bellfit.workflows.evaluate import named_policy
 
     check_outputs("diagnose", out, FILES, [read.path, policy])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        forms = (policy and load_policy(policy), target_action, target_probs)
-        targets = [named_policy(*forms)] if any(form is not None for form in forms) else []
+        targets = given_policies(*forms)
         diagnosis = diagnose(read(targets), *targets, gamma=gamma, seed=seed, progress=progress)
     written = [] if out is None else diagnosis.save(out, command=command_line())
     if json:
@@ -52,6 +52,6 @@ def command(
         say(f"\n{finding.question}" + ("" if finding.status == "advice" else f" [{finding.status}]"))
         say_list(finding.sentences)
     say()
-    say_wrapped(f"{diagnosis.result.summary} Verdict: {diagnosis.result.verdict}.")
+    say_wrapped(f"{diagnosis.result.summary} Strength of the evidence: {diagnosis.result.verdict}.")
     say_list(diagnosis.result.log.notes)
     say_written(written)

@@ -6,16 +6,39 @@ from typing import Annotated, Any
 import typer
 
 from bellfit.base.errors import InputError
-from bellfit.cli.answer import Gamma, Level, deliver
+from bellfit.cli.answer import Baseline, Estimator, Gamma, Level, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
-from bellfit.workflows.methods import ESTIMATORS
+
+WAYS = "--policy, --target-action, --target-probs, --always or --rule"
 
 PolicyFile = Annotated[Path | None, typer.Option(metavar="FILE", help="A policy.bellfit that `learn` wrote.")]
 ActionColumn = Annotated[str | None, typer.Option(metavar="COLUMN", help="Holds the action that the policy takes.")]
 ProbsPrefix = Annotated[
     str | None, typer.Option(metavar="PREFIX", help="Columns <PREFIX><action> hold the policy's probabilities.")
 ]
+AlwaysLabel = Annotated[str | None, typer.Option(metavar="LABEL", help="The policy takes this action throughout.")]
+RuleText = Annotated[
+    str | None, typer.Option(metavar="SQL", help="The policy's action, as an SQL expression of the state columns.")
+]
+
+
+def given_policies(
+    policy: Path | None, target_action: str | None, target_probs: str | None, always: str | None, rule: str | None
+) -> list[Any]:
+    """Return a policy for each of the options that is given."""
+    from bellfit.policies.file import load_policy
+    from bellfit.policies.rules import Always, Rule
+    from bellfit.policies.targets import TargetAction, TargetProbs
+
+    forms: list[tuple[Any, Any]] = [
+        (load_policy, policy),
+        (TargetAction, target_action),
+        (TargetProbs, target_probs),
+        (Always, always),
+        (Rule, rule),
+    ]
+    return [make(given) for make, given in forms if given is not None]
 
 
 @with_log_options
@@ -24,8 +47,11 @@ def command(
     policy: PolicyFile = None,
     target_action: ActionColumn = None,
     target_probs: ProbsPrefix = None,
+    always: AlwaysLabel = None,
+    rule: RuleText = None,
+    baseline: Baseline = None,
     gamma: Gamma = None,
-    estimator: Annotated[str, typer.Option(metavar="|".join(ESTIMATORS), help="How to estimate the value.")] = "auto",
+    estimator: Estimator = "auto",
     level: Level = 0.95,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
@@ -35,17 +61,20 @@ def command(
     json: Json = False,
 ) -> None:
     """Say what a policy is worth, from a log of other decisions."""
-    if sum(form is not None for form in (policy, target_action, target_probs)) != 1:
-        raise InputError("Name the policy in exactly one way: --policy, --target-action or --target-probs.")
+    forms = (policy, target_action, target_probs, always, rule)
+    if sum(form is not None for form in forms) != 1:
+        raise InputError(f"Name the policy in exactly one way: {WAYS}.")
     from bellfit.base.outputs import check_outputs
-    from bellfit.policies.file import load_policy
-    from bellfit.workflows.evaluate import evaluate, named_policy
+    from bellfit.workflows.analysis import as_baseline
+    from bellfit.workflows.evaluate import evaluate
     from bellfit.workflows.result import FILES
 
     check_outputs("evaluate", out, FILES[1:], [read.path, policy])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        target = named_policy(policy and load_policy(policy), target_action, target_probs)
+        (target,) = given_policies(*forms)
+        other = as_baseline(baseline)
+        log = read([target, *filter(None, [other])])
         options: dict[str, Any] = {"gamma": gamma, "estimator": estimator, "level": level, "seed": seed}
-        result = evaluate(read([target]), target, **options, cluster=cluster, progress=progress)
+        result = evaluate(log, target, baseline=other, **options, cluster=cluster, progress=progress)
     deliver(result, out, json)

@@ -1,11 +1,11 @@
 """`bellfit learn`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from bellfit.cli.answer import Gamma, Level, deliver
+from bellfit.cli.answer import Baseline, Gamma, Level, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 from bellfit.workflows.methods import METHODS
@@ -20,6 +20,7 @@ def command(
     ],
     gamma: Gamma = None,
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The kind of function to fit.")] = "auto",
+    baseline: Baseline = None,
     level: Level = 0.95,
     seed: Seed = 0,
     cluster: Cluster = None,
@@ -27,11 +28,15 @@ def command(
 ) -> None:
     """Learn a better policy from a log, and say what it is worth."""
     from bellfit.base.outputs import check_outputs
+    from bellfit.workflows.analysis import as_baseline
     from bellfit.workflows.learn import learn
     from bellfit.workflows.result import FILES
 
     check_outputs("learn", out, FILES, [read.path])
     with progress_bar() as progress:
         progress("reading", 0, 1)
-        result = learn(read(), gamma=gamma, method=method, level=level, seed=seed, cluster=cluster, progress=progress)
+        other = as_baseline(baseline)
+        log = read(filter(None, [other]))
+        options: dict[str, Any] = {"gamma": gamma, "method": method, "level": level, "seed": seed}
+        result = learn(log, baseline=other, **options, cluster=cluster, progress=progress)
     deliver(result, out, json)

@@ -16,7 +16,10 @@ from bellfit.cli.interrupt import prompt_interrupts
 from bellfit.cli.output import complain, say
 
 # Each module has a function `command`, and imports what is heavy inside it so that --help is instant.
-COMMANDS = ("learn", "evaluate", "act", "diagnose", "solve", "plan", "explore", "bandit", "reproduce", "demo")
+COMMANDS = (
+    *("learn", "evaluate", "compare", "act", "diagnose"),
+    *("solve", "plan", "explore", "bandit", "reproduce", "demo"),
+)
 
 app = typer.Typer(
     help="Reinforcement learning that says when to believe it.",

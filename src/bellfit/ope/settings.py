@@ -75,6 +75,9 @@ class EstimationSettings:
     drift_share: float = 1 / 6  # of the values' range, for each unit of relative error in one step
     fit_share: float = 0.2  # A rollout may be off by this share of its distance from the fitted value.
 
+    # Comparisons
+    max_constants: int = 4  # that are scored beside a learned policy. Each costs one more estimate.
+
     # The verdict. Rewards outside the log can be anything, so widening cannot make up for a large gap.
     max_gap_chance: float = 0.2
     max_gap_share: float = 0.25

@@ -1,10 +1,46 @@
 """The answer of `learn` and `evaluate`, in plain sentences."""
 
+from dataclasses import dataclass
+
+from bellfit.logs.summary import Summary
+from bellfit.ope.constants import Constants
 from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.interval import Interval
-from bellfit.report.wording import number
+from bellfit.ope.outlook import RareLoss, Settling
+from bellfit.policies.rules import Always, Rule
+from bellfit.policies.targets import TargetPolicy
+from bellfit.report.reasons import reasons
+from bellfit.report.wording import about_so_many, number
 
-_TITLES = {"value": "Policy", "logged_value": "Logged behaviour", "improvement": "Improvement"}
+
+@dataclass(frozen=True)
+class Names:
+    """What the sentences call things. Backticks mark the user's own words."""
+
+    policy: str
+    baseline: str
+    reward: str
+
+    @classmethod
+    def of(cls, learned: bool, baseline: TargetPolicy | None, baseline_name: str | None, reward: str) -> "Names":
+        named = _described(baseline) if baseline_name is None else f"`{baseline_name}`"
+        return cls("the learned policy" if learned else "the policy", named, reward)
+
+    @property
+    def in_reward(self) -> str:
+        return "" if self.reward.lower() == "reward" else f" in `{self.reward}`"
+
+
+def _described(baseline: TargetPolicy | None) -> str:
+    if isinstance(baseline, Always):
+        return f"always `{baseline.label}`"
+    if isinstance(baseline, Rule):
+        return "the baseline rule"
+    return "the logged behaviour" if baseline is None else "the baseline policy"
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def interval_numbers(interval: Interval) -> list[str]:
@@ -16,32 +52,100 @@ def interval_numbers(interval: Interval) -> list[str]:
 
 def in_words(interval: Interval) -> str:
     """Write an interval as "41.2 (38.9 to 43.5)"."""
-    return "{} ({} to {})".format(*interval_numbers(interval))
+    return "unknown" if interval == Interval() else "{} ({} to {})".format(*interval_numbers(interval))
 
 
-def interval_rows(evaluation: Evaluation) -> list[dict[str, str]]:
+def interval_rows(evaluation: Evaluation, names: Names) -> list[dict[str, str]]:
     """Return the intervals in words, each with its `name`, `title`, `estimate` and `range`."""
+    titles = {"value": "Policy", "logged_value": "Logged behaviour"}
+    if evaluation.baseline is None:
+        titles["improvement"] = "Improvement"
+    else:
+        titles["baseline_value"] = _capitalised(names.baseline.removeprefix("the "))
+        titles["improvement"] = "Improvement on that"
     rows = []
-    for name, title in _TITLES.items():
+    for name, title in titles.items():
         estimate, low, high = interval_numbers(getattr(evaluation, name))
         reach = "" if low == high == "unknown" else f"{low} to {high}"
         rows.append({"name": name, "title": title, "estimate": estimate, "range": reach})
     return rows
 
 
-def summary(evaluation: Evaluation, learned: bool) -> str:
-    policy = "learned policy" if learned else "policy"
+def headline(evaluation: Evaluation, names: Names) -> str:
+    return {
+        "adopt": f"Adopt {names.policy}.",
+        "keep": f"Keep {names.baseline}.",
+        "inconclusive": f"Inconclusive: the log cannot say whether {names.policy} beats {names.baseline}.",
+    }[evaluation.recommendation]
+
+
+def summary(evaluation: Evaluation, names: Names) -> str:
     gain = evaluation.improvement
     if evaluation.value.estimate is None:
-        return f"The log cannot tell what the {policy} is worth."
-    worth = f"The {policy} is worth about {in_words(evaluation.value)}"
+        return f"The log cannot tell what {names.policy} is worth."
+    worth = f"{_capitalised(names.policy)} is worth about {in_words(evaluation.value)}{names.in_reward}"
     if gain.estimate is None or gain.low is None or gain.high is None:
         return f"{worth}."
+    if evaluation.is_baseline:
+        return f"{worth}. It does the same as {names.baseline}."
     if gain.low > 0 or gain.high < 0:
         size = number(abs(gain.estimate), (gain.high - gain.low) / 2)
-        return f"{worth}, which is about {size} {'more' if gain.low > 0 else 'less'} than the logged behaviour."
-    logged = f"the logged behaviour about {in_words(evaluation.logged_value)}"
-    return f"The log shows no improvement on the logged behaviour. {worth}, and {logged}."
+        return f"{worth}, which is about {size} {'more' if gain.low > 0 else 'less'} than {names.baseline}."
+    other = f"{names.baseline} about {in_words(evaluation.baseline_value)}"
+    return f"The log shows no improvement on {names.baseline}. {worth}, and {other}."
+
+
+def all_reasons(evaluation: Evaluation, log: Summary) -> list[str]:
+    own = reasons(evaluation, log)
+    if evaluation.baseline is None or evaluation.is_baseline:
+        return own
+    return own + [f"With the baseline as the policy: {reason}" for reason in reasons(evaluation.baseline, log)]
+
+
+def on_settling(settling: Settling, names: Names) -> str:
+    allowed = f"The gain may still be as large as {number(settling.gain_allowed)}{names.in_reward}."
+    if settling.more_episodes is None:
+        return (
+            f"{allowed} More episodes of the same kind would not settle it, since the doubt is not mainly noise. "
+            "A trial of the policy itself would."
+        )
+    if not settling.more_episodes:
+        return allowed
+    return (
+        f"{allowed} About {about_so_many(settling.more_episodes)} more episodes like these would show a gain of half "
+        "that, four times in five."
+    )
+
+
+def on_rare_loss(rare: RareLoss, names: Names) -> str:
+    return (
+        f"A loss of {number(rare.loss)}{names.in_reward}, which only the policy risks, once in {rare.once_in:,} "
+        "episodes, would cancel the gain that is shown. A log of this size could have missed an event so rare."
+    )
+
+
+def on_personalising(constants: Constants, names: Names) -> str:
+    margin = constants.personalising
+    if constants.best is None:
+        return "The log cannot score any single action taken throughout."
+    kind = "the best of the commonest actions" if constants.unscored else "the best single action"
+    if any(one.value.estimate is None for one in constants.scored):
+        kind += " that the log can score"
+    best = f"always `{constants.best}`, {kind}"
+    if margin.low is None or margin.high is None:
+        return f"The log cannot say whether the policy beats {best}."
+    if margin.low > 0:
+        return f"Personalising pays: the policy gains {in_words(margin)}{names.in_reward} on {best}."
+    if margin.estimate == margin.high == 0:
+        return f"The policy does not personalise: it is {best}."
+    return f"Personalising is not shown to pay: the policy gains {in_words(margin)}{names.in_reward} on {best}."
+
+
+def constant_rows(constants: Constants) -> list[dict[str, str]]:
+    return [
+        {"action": str(one.action), "value": in_words(one.value), "improvement": in_words(one.improvement)}
+        for one in constants.scored
+    ]
 
 
 def left_out(count: int, episodes: int) -> str:

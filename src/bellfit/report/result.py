@@ -18,14 +18,18 @@ def result_fragment(summary: Mapping[str, Any]) -> str:
     return render_page("result_fragment.html", summary).decode()
 
 
+def comparison_page(summary: Mapping[str, Any]) -> bytes:
+    return render_page("comparison.html", {**summary, **_WORDING})
+
+
 def diagnosis_page(summary: Mapping[str, Any]) -> bytes:
     return render_page("diagnosis.html", {**summary, **_WORDING})
 
 
 def _scales(summary: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    """Place each interval that is known, in percent of the width. The two values share a scale."""
+    """Place each interval that is known, in percent of the width. The values share a scale."""
     placed = {}
-    for names, fixed in ((("value", "logged_value"), {}), (("improvement",), {"zero": 0.0})):
+    for names, fixed in ((("value", "logged_value", "baseline_value"), {}), (("improvement",), {"zero": 0.0})):
         known = {name: summary[name] | fixed for name in names if None not in summary[name].values()}
         marks = [mark for interval in known.values() for mark in interval.values()]
         low, span = min(marks, default=0), max(marks, default=0) - min(marks, default=0)

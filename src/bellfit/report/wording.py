@@ -24,6 +24,10 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def about_so_many(count: int) -> str:
+    return f"{round(count, min(0, 2 - len(str(count)))):,}"
+
+
 def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.02 else f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
 

@@ -1,17 +1,25 @@
-"""The settings that `learn` and `evaluate` share, checked once."""
+"""The settings that `learn`, `evaluate` and `compare` share, checked once."""
 
+import os
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from bellfit.base.checks import check_count, check_number
+from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress
 from bellfit.batch.bounds import discount
 from bellfit.logs.dataset import Dataset
-from bellfit.ope.choice import Choice, estimators_named
-from bellfit.ope.evaluation import Evaluation, evaluate_on
+from bellfit.ope.choice import estimators_named
+from bellfit.ope.evaluation import Evaluation, against
+from bellfit.ope.scoring import Scorer
 from bellfit.ope.structure import LogStructure
-from bellfit.policies.targets import TargetPolicy
+from bellfit.ope.verdict import Concern
+from bellfit.policies.file import load_policy
+from bellfit.policies.rules import Always
+from bellfit.policies.targets import TargetPolicy, as_target
+from bellfit.tables.table import listed, shown
 
 
 @dataclass(frozen=True)
@@ -19,18 +27,70 @@ class Analysis:
     gamma: float
     level: float
     seed: int
-    estimators: Choice
+    estimator: str
+    baseline: TargetPolicy | None  # None for the logged behaviour
 
     @classmethod
-    def of(cls, data: Dataset, *, gamma: float | None, level: float, seed: int, estimator: str = "auto") -> "Analysis":
+    def of(
+        cls,
+        data: Dataset,
+        *,
+        gamma: float | None,
+        level: float,
+        seed: int,
+        estimator: str = "auto",
+        baseline: Any = None,
+    ) -> "Analysis":
         check_count("seed", seed, minimum=0)
         check_number("level", level, minimum=0.5, maximum=0.9999)
-        return cls(discount(data.summary, gamma), float(level), seed, estimators_named(estimator))
+        estimators_named(estimator)
+        baseline = as_baseline(baseline)
+        if isinstance(baseline, Always) and baseline.probabilities_at(data.first).unlogged:
+            raise InputError(
+                f"The baseline {shown(baseline.label)} is no policy file, and no action of the log. Give one of "
+                f"{listed(data.summary.actions)}."
+            )
+        return cls(discount(data.summary, gamma), float(level), seed, estimator, baseline)
 
     def stream(self, stage: str) -> np.random.Generator:
         """Each stage draws from its own stream, so that a change in one leaves the others as they were."""
-        return np.random.default_rng([self.seed, *stage.encode()])
+        return np.random.default_rng(self._entropy(stage))
 
-    def score(self, data: Dataset, policy: TargetPolicy, progress: Progress) -> Evaluation:
-        structure = LogStructure(data, self.gamma, self.stream("structure"))
-        return evaluate_on(structure, policy, self.estimators, self.level, self.stream("scoring"), progress)
+    def _entropy(self, stage: str) -> tuple[int, ...]:
+        return (self.seed, *stage.encode())
+
+    def structure(self, data: Dataset) -> LogStructure:
+        return LogStructure(data, self.gamma, self.stream("structure"))
+
+    def scorer(self, structure: LogStructure) -> Scorer:
+        return Scorer(structure, estimators_named(self.estimator), self.level, self._entropy("scoring"))
+
+    def score(self, data: Dataset, policies: list[TargetPolicy], progress: Progress) -> list[Evaluation]:
+        """Set each policy against the baseline, on the episodes that took no part in choosing any of them."""
+        everyone = [*policies, self.baseline] if self.baseline and self.baseline not in policies else policies
+        for policy in everyone:
+            data = policy.without_training_episodes(data) if data.parts else data
+        if not data.parts:
+            return [Evaluation([Concern.NO_EPISODES_LEFT]) for _ in policies]
+        scorer = self.scorer(self.structure(data))
+        evaluations = []
+        for done, policy in enumerate(everyone):
+            progress("scoring", done, len(everyone))
+            evaluations.append(scorer.score(policy))
+        if self.baseline is None:
+            return evaluations
+        return [against(one, evaluations[everyone.index(self.baseline)]) for one in evaluations[: len(policies)]]
+
+
+def as_baseline(baseline: Any) -> TargetPolicy | None:
+    """Take any form of policy, the path of a policy file, or an action's label."""
+    if isinstance(baseline, os.PathLike) or (isinstance(baseline, str) and _names_a_policy_file(baseline)):
+        return as_target(load_policy(baseline))
+    if isinstance(baseline, str | int | float | np.generic):
+        return Always(baseline)  # type: ignore[arg-type]
+    return None if baseline is None else as_target(baseline)
+
+
+def _names_a_policy_file(text: str) -> bool:
+    """A label may be the name of some unrelated file, so a bare name must have the suffix."""
+    return text.endswith(".bellfit") or (os.sep in text and os.path.isfile(text))  # noqa: PTH113

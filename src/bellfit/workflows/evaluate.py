@@ -8,10 +8,8 @@ from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.prepare import prepare
 from bellfit.logs.read import as_dataset
-from bellfit.ope.evaluation import Evaluation
-from bellfit.ope.verdict import Concern
 from bellfit.policies.targets import TargetAction, TargetProbs, as_target
-from bellfit.workflows.analysis import Analysis
+from bellfit.workflows.analysis import Analysis, as_baseline
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
 
@@ -23,6 +21,7 @@ def evaluate(
     *,
     target_action: str | None = None,
     target_probs: str | None = None,
+    baseline: Any = None,
     gamma: float | None = None,
     estimator: str = "auto",
     level: float = 0.95,
@@ -34,16 +33,16 @@ def evaluate(
 
     Give one of: `policy`, a bellfit policy or a function from a Polars frame of states to labels (or to a dict from
     labels to probabilities); `target_action`, a column of labels; `target_probs`, the prefix of one column an action.
-    `estimator` is auto, table, lstd, rollout or importance, and `level` the intervals' confidence. `cluster` is as for
-    `learn`.
+    `baseline` is another policy, an action's label or a policy file, and by default the logged behaviour. `estimator`
+    is auto, table, lstd, rollout or importance, and `level` the intervals' confidence. `cluster` is as for `learn`.
     """
     policy = named_policy(policy, target_action, target_probs)
     target = as_target(policy)
+    baseline = as_baseline(baseline)
     with connected(cluster) as workers:
-        data = as_dataset(read_for(log, [target]), workers, progress)
-        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator)
-        test = target.without_training_episodes(prepare(data))
-        evaluation = analysis.score(test, target, progress) if test.parts else Evaluation([Concern.NO_EPISODES_LEFT])
+        data = as_dataset(read_for(log, [target, *filter(None, [baseline])]), workers, progress)
+        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, baseline=baseline)
+        (evaluation,) = analysis.score(prepare(data), [target], progress)
         return Result.of(data, analysis, policy, evaluation)
 
 

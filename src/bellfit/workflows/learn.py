@@ -15,9 +15,11 @@ from bellfit.learning.holdout import train_and_test
 from bellfit.learning.selection import Stacked
 from bellfit.logs.read import as_dataset
 from bellfit.ope.evaluation import Evaluation
+from bellfit.ope.problem import Problem
 from bellfit.ope.verdict import Concern
 from bellfit.policies.targets import LearnedTarget
 from bellfit.workflows.analysis import Analysis
+from bellfit.workflows.learned import learned_result
 from bellfit.workflows.result import Result
 
 
@@ -27,6 +29,7 @@ def learn(
     *,
     gamma: float | None = None,
     method: Any = "auto",
+    baseline: Any = None,
     level: float = 0.95,
     seed: int = 0,
     cluster: Any = None,
@@ -41,11 +44,14 @@ def learn(
     learner = Stacked(candidates_for(method))
     with connected(cluster) as workers:
         data = as_dataset(log, workers, progress)
-        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed)
+        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, baseline=baseline)
         train, test = train_and_test(prepare(data), analysis.stream("split"))
         learned = learner.fit(for_learning(train), analysis.gamma, analysis.stream("learning"), progress)
         fingerprints = {"train_episodes": np.sort(train.fingerprints), "test_episodes": np.sort(test.fingerprints)}
         policy = replace(learned.policy, **fingerprints)  # type: ignore[arg-type]
-        target = LearnedTarget(policy)
-        evaluation = analysis.score(test, target, progress) if test.parts else Evaluation([Concern.TOO_FEW_TO_SPLIT])
-        return Result.of(data, analysis, policy, evaluation, learned)
+        if not test.parts:
+            return Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
+        progress("scoring", 0, 1)
+        problem = Problem(analysis.structure(test), LearnedTarget(policy))
+        estimate = analysis.scorer(problem.structure).estimate(problem)
+        return learned_result(data, analysis, replace(learned, policy=policy), problem, estimate, progress)

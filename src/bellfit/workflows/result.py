@@ -13,12 +13,14 @@ from bellfit.learning.learner import Learned, Trial
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.summary import Summary
-from bellfit.ope.evaluation import Evaluation
+from bellfit.ope.constants import Constants
+from bellfit.ope.evaluation import Evaluation, Recommendation
 from bellfit.ope.interval import Interval
+from bellfit.ope.outlook import RareLoss, Settling, rare_loss, settling
 from bellfit.ope.verdict import Verdict
 from bellfit.policies.file import policy_bytes
 from bellfit.policies.targets import as_target
-from bellfit.report import answer, reasons
+from bellfit.report import answer, reproduction
 from bellfit.report.policy_summary import PolicySummary, summarise_policy
 from bellfit.report.spots import described_spots
 from bellfit.workflows.analysis import Analysis
@@ -26,8 +28,9 @@ from bellfit.workflows.analysis import Analysis
 FILES = ("policy.bellfit", "result.json", "report.html")
 
 _FIELDS = (
-    *("value", "logged_value", "improvement", "verdict", "reasons", "summary", "improves"),
-    *("gamma", "level", "method", "seed"),
+    *("recommendation", "headline", "summary", "advice", "value", "logged_value", "baseline", "baseline_value"),
+    *("improvement", "improves", "verdict", "reasons", "to_settle", "rare_loss", "constants"),
+    *("learned", "gamma", "level", "method", "seed"),
 )
 
 
@@ -39,19 +42,26 @@ class Result:
     example: Log  # the log, or of a large one a random sample of its episodes
     evaluation: Evaluation
     learning: Learned | None
+    constants: Constants | None  # beside a learned policy
     spots: list[Spot]
+    baseline_name: str | None = None  # as `compare` was given it
 
     @classmethod
     def of(
-        cls, data: Dataset, analysis: Analysis, policy: Any, evaluation: Evaluation, learning: Learned | None = None
+        cls,
+        data: Dataset,
+        analysis: Analysis,
+        policy: Any,
+        evaluation: Evaluation,
+        learning: Learned | None = None,
+        constants: Constants | None = None,
     ) -> "Result":
         """Take from the workers all that the result will need."""
         summary = data.summary
         if learning is None and (left_out := summary.episodes - evaluation.episodes):
             summary = replace(summary, notes=(*summary.notes, answer.left_out(left_out, summary.episodes)))
-        return cls(
-            policy, analysis, summary, data.first.observed, evaluation, learning, variance_contributions(evaluation)
-        )
+        spots = variance_contributions(evaluation)
+        return cls(policy, analysis, summary, data.first.observed, evaluation, learning, constants, spots)
 
     @property
     def learned(self) -> bool:
@@ -97,29 +107,76 @@ class Result:
         return self.evaluation.logged_value
 
     @property
+    def baseline(self) -> str | None:
+        """What `improvement` is taken from, in words, or None for the logged behaviour."""
+        return None if self.analysis.baseline is None else self.names.baseline.replace("`", "")
+
+    @property
+    def baseline_value(self) -> Interval:
+        return self.evaluation.baseline_value
+
+    @property
     def improvement(self) -> Interval:
+        """`value` less `baseline_value`."""
         return self.evaluation.improvement
 
     @property
+    def recommendation(self) -> Recommendation:
+        return self.evaluation.recommendation
+
+    @property
     def verdict(self) -> Verdict:
+        """The strength of the evidence, whichever way it points."""
         return self.evaluation.verdict
 
     @property
     def reasons(self) -> list[str]:
-        return reasons.reasons(self.evaluation, self.log)
+        return answer.all_reasons(self.evaluation, self.log)
 
     @property
     def improves(self) -> bool:
-        """Whether the log shows that the policy beats the logged behaviour."""
-        return self.improvement.low is not None and self.improvement.low > 0
+        """Whether the log shows that the policy beats the baseline."""
+        return self.recommendation == "adopt"
+
+    @property
+    def to_settle(self) -> Settling | None:
+        """For an inconclusive answer, the gain that the log still allows, and the episodes that would settle it."""
+        return settling(self.evaluation)
+
+    @property
+    def rare_loss(self) -> RareLoss | None:
+        """For a gain that is shown, an event that the log could have missed and that would cancel it."""
+        return rare_loss(self.evaluation, self.level)
+
+    @property
+    def names(self) -> answer.Names:
+        return answer.Names.of(self.learned, self.analysis.baseline, self.baseline_name, self.example.origin.reward)
+
+    @property
+    def headline(self) -> str:
+        """The recommendation in a plain sentence."""
+        return answer.headline(self.evaluation, self.names)
 
     @property
     def summary(self) -> str:
-        """The answer in a plain sentence."""
-        return answer.summary(self.evaluation, self.learned)
+        """The values in a plain sentence."""
+        return answer.summary(self.evaluation, self.names)
+
+    @property
+    def advice(self) -> list[str]:
+        """What else bears on the decision."""
+        sentences = []
+        if self.to_settle is not None:
+            sentences.append(answer.on_settling(self.to_settle, self.names))
+        if self.constants is not None:
+            sentences.append(answer.on_personalising(self.constants, self.names))
+        return sentences
 
     def interval_rows(self) -> list[dict[str, str]]:
-        return answer.interval_rows(self.evaluation)
+        return answer.interval_rows(self.evaluation, self.names)
+
+    def constant_rows(self) -> list[dict[str, str]]:
+        return [] if self.constants is None else answer.constant_rows(self.constants)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `result.json` holds."""
@@ -136,7 +193,7 @@ class Result:
             "estimates": evaluation.standard_estimates,
             "candidates": self.trials,
         }
-        log = about(self.log) | {"scored_episodes": self.scored_episodes}
+        log = about(self.log) | {"scored_episodes": self.scored_episodes, "reward": self.names.reward}
         return dict(plain({name: getattr(self, name) for name in _FIELDS} | {"log": log, "details": details}))
 
     def files(self, command: str | None = None) -> dict[str, bytes]:
@@ -144,16 +201,19 @@ class Result:
         from bellfit.report.result import result_page
 
         fields = self.to_dict()
-        page = {
-            "learned": self.learned,
-            "has_starts": self.log.has_starts,
+        page = self.page_context() | {
             "intervals": self.interval_rows(),
+            "constant_rows": self.constant_rows(),
+            "on_rare_loss": self.rare_loss and answer.on_rare_loss(self.rare_loss, self.names),
             "portrait": self._policy_summary(),
             "thin": described_spots(self.spots),
             "command": command or self._in_python(),
         }
         files = {"policy.bellfit": policy_bytes(self.policy)} if self.learned else {}
         return files | {"result.json": (to_json(fields) + "\n").encode(), "report.html": result_page(fields | page)}
+
+    def page_context(self) -> dict[str, Any]:
+        return {"names": self.names, "has_starts": self.log.has_starts}
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
@@ -165,12 +225,25 @@ class Result:
         probabilities = as_target(self.policy).probabilities_at(log).probabilities[points]
         return summarise_policy(log.schema, log.states[points], log.taken[points], probabilities)
 
+    def settings(self) -> dict[str, str]:
+        """Return the keywords that give this result again, as source text."""
+        analysis = self.analysis
+        settings = {name: repr(getattr(analysis, name)) for name in ("gamma", "level", "seed")}
+        if analysis.estimator != "auto":
+            settings["estimator"] = repr(analysis.estimator)
+        if self.baseline_name is not None:
+            settings["baseline"] = repr(self.baseline_name)
+        elif analysis.baseline is not None:
+            written = analysis.baseline.as_argument
+            settings["baseline"] = written if written.startswith("bellfit.") else "baseline"
+        return settings
+
     def _in_python(self) -> str:
-        settings = f"gamma={self.gamma!r}, level={self.level!r}, seed={self.seed}"
         if not self.learned:
-            return f"bellfit.evaluate(log, {as_target(self.policy).as_argument}, {settings})"
+            policy = as_target(self.policy).as_argument
+            return reproduction.in_python(self.example, "evaluate", [policy], self.settings())
         method = self.method if len({trial.method for trial in self.trials}) == 1 else "auto"
-        return f'bellfit.learn(log, method="{method}", {settings})'
+        return reproduction.in_python(self.example, "learn", [], {"method": repr(method)} | self.settings())
 
     def _repr_html_(self) -> str:
         from bellfit.report.result import result_fragment
@@ -178,7 +251,7 @@ class Result:
         return result_fragment(self.to_dict() | {"intervals": self.interval_rows()})
 
     def __repr__(self) -> str:
-        return " ".join([self.summary, f"Verdict: {self.verdict}.", *self.reasons])
+        return " ".join([self.headline, self.summary, f"Strength of the evidence: {self.verdict}.", *self.reasons])
 
 
 def about(log: Summary) -> dict[str, Any]:

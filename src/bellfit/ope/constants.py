@@ -1,0 +1,68 @@
+"""What each action is worth if it is always taken, and whether a policy beats the best of them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.logs.schema import Label
+from bellfit.ope.evaluation import Evaluation, act_alike, against, together
+from bellfit.ope.interval import Interval
+from bellfit.ope.problem import Problem
+from bellfit.ope.scoring import Scorer
+from bellfit.ope.settings import SETTINGS
+from bellfit.policies.rules import Always
+
+
+@dataclass(frozen=True)
+class Constant:
+    action: Label
+    value: Interval
+    improvement: Interval  # on the baseline; these hold together
+
+
+@dataclass(frozen=True)
+class Constants:
+    scored: list[Constant]
+    unscored: int  # how many rarer actions were left out
+    best: Label | None  # of those that the log can score
+    personalising: Interval  # the policy's value less the best constant's
+
+
+def constants_beside(evaluation: Evaluation, scorer: Scorer) -> Constants:
+    """Score the commonest actions, and the one that the policy takes most, which is the likeliest to be best."""
+    assert evaluation.problem is not None
+    log = scorer.structure.log
+    rows = np.bincount(log.action, minlength=len(log.actions))
+    rows[evaluation.problem.first.probabilities.sum(axis=0).argmax()] += log.transitions
+    labels = [log.schema.actions[code] for code in np.sort(np.argsort(-rows, kind="stable")[: SETTINGS.max_constants])]
+    own = [_scored(Always(label), evaluation, scorer) for label in labels]
+    baseline = evaluation.baseline
+    paired = together(own if baseline is None else [against(one, baseline) for one in own], scorer.level)
+    scored = [Constant(label, one.value, one.improvement) for label, one in zip(labels, paired, strict=True)]
+    values = {one.action: one.value.estimate for one in scored if one.value.estimate is not None}
+    best = max(values, key=values.__getitem__, default=None)
+    margin = _margin([against(evaluation, one) for one in own], scorer.level)
+    return Constants(scored, len(log.actions) - len(labels), best, margin)
+
+
+def _scored(policy: Always, evaluation: Evaluation, scorer: Scorer) -> Evaluation:
+    problem = Problem(scorer.structure, policy)
+    for known in (evaluation.baseline, evaluation):
+        if known and known.problem and known.estimate and act_alike(known.problem, problem):
+            return scorer.judge(problem, known.estimate)
+    return scorer.score(policy)
+
+
+def _margin(margins: list[Evaluation], level: float) -> Interval:
+    """Return an interval for the least of the margins.
+
+    A policy beats the best constant only if it beats each, so the lower limit needs no widening (Berger, 1982).
+    """
+    known = [one for one in margins if one.improvement.estimate is not None]
+    if not known:
+        return Interval()
+    return Interval(
+        min(one.improvement.estimate or 0.0 for one in known),
+        min(one.improvement.low or 0.0 for one in known),
+        min(one.improvement.high or 0.0 for one in together(known, level)),
+    )
