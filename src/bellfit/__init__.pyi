@@ -90,3 +90,5 @@ from .workflows.learn import learn as learn
 from .workflows.result import Result as Result
 
 __version__: str
+from .policies.modifications import Scale as Scale
+from .policies.modifications import Shift as Shift

@@ -47,7 +47,7 @@ def check(source, options):
     assert not np.isinf(log.states).any()
     assert ((log.next_point == ENDED) | (log.point_episode[log.next_point] == log.episode)).all()
     assert log.extras.width == 0 or log.extras.height == len(log.states)
-    assert Schema.from_plain(log.schema.to_plain()) == log.schema
+    assert Schema.from_plain(log.schema.to_plain()) == log.schema.observed
     np.testing.assert_array_equal(log.schema.encode(log.schema.decode(log.states)), log.states)
     return True
 

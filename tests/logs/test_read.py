@@ -248,8 +248,7 @@ def test_limits_and_continuous_actions():
     def bandit(rows, **columns):
         return {"action": np.arange(rows) % 2, "reward": np.zeros(rows)} | columns
 
-    with pytest.raises(LimitError, match="continuous"):
-        read_log(bandit(50, action=np.linspace(0, 1, 50)), horizon=1)
+    assert read_log(bandit(50, action=np.linspace(0, 1, 50)), horizon=1).schema.amounts == (0, 1)
     assert len(read_log(bandit(50, action=np.arange(50) % 5 / 4), horizon=1).actions) == 5
     with pytest.raises(LimitError, match="limit is 1,000 actions"):
         read_log(bandit(9000, action=np.arange(9000) % 1001), horizon=1)

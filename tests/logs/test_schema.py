@@ -82,7 +82,7 @@ def test_the_clock_follows_the_users_stages(read):
 @pytest.mark.parametrize("steps", [["2025-01-01", "2025-02-01", "2025-03-13", "2025-04-13"], [3, 4, 17, 18]])
 def test_the_clock_counts_rows_where_steps_are_times(steps):
     frame = pl.DataFrame({"episode": [1, 1, 2, 2], "step": steps, "x": 0, "action": "a", "reward": 0})
-    log = read_log(frame, horizon=2)
+    log = read_log(frame, horizon=2).observed
     assert log.schema.encode(frame.reverse())[:, 1].tolist() == [1, 0, 1, 0]
     assert log.schema.decode(log.states)["steps_taken"].to_list() == [0, 1, 0, 1]
     assert log.schema.encode({"x": [0], "steps_taken": [1]}).tolist() == [[0, 1]]

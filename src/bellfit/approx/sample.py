@@ -59,21 +59,20 @@ class Sample:
         weight = np.ones(log.transitions) if log.weight is None else log.weight
         count = sums(cell, weight)
         going_on = ~log.terminated
+        shares = (weight if log.carry is None else weight * log.carry)[going_on]
         links = (cell[going_on], of_point[log.next_point[going_on]])
         return cls(
             schema=log.schema,
             states=log.states[first_point],
             allowed=None if log.allowed is None else log.allowed[first_point],
-            starts=np.bincount(of_point[log.starts], minlength=len(first_point)) / log.episodes,
+            starts=sums(of_point, log.start_counts) / log.start_counts.sum(),
             of_point=of_point,
             of_row=cell,
             state=of_point[log.point[first_row]],
             action=log.action[first_row].astype(np.int64),
             count=count,
             reward=sums(cell, weight * log.reward) / count,
-            successors=sparse.csr_array(
-                (weight[going_on] / count[links[0]], links), shape=(len(count), len(first_point))
-            ),
+            successors=sparse.csr_array((shares / count[links[0]], links), shape=(len(count), len(first_point))),
         )
 
     @property

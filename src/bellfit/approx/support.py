@@ -13,6 +13,8 @@ from bellfit.base.arrays import Bools, Floats
 _MARGIN = 0.02  # A new row may pass the logged range by this share of it and still count as inside.
 _MIN_SHARE = 1e-3  # An action rarer than this in a region has only spilled over its border.
 _ENOUGH_ROWS = 5  # Unless it has this many rows there.
+_BANDS = 6  # of amounts, each with an equal share of the rows, whose mix tells regions apart
+_NEAR_POINTS = 11  # of a grid of amounts
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,7 +33,9 @@ class Support:
         """Count by state where an index is given, and otherwise by region."""
         places = index or _regions(sample)
         counts = sample.totals(places.locate(sample.states)[0], len(places), sample.count)
-        if index is None:
+        if index is None and sample.schema.amounts:
+            counts = _within_range(counts)
+        elif index is None:
             counts[counts < np.minimum(_ENOUGH_ROWS, _MIN_SHARE * counts.sum(axis=1, keepdims=True))] = 0
         sources = sample.states[sample.visits > 0]
         low, high = np.fmin.reduce(sources), np.fmax.reduce(sources)
@@ -52,7 +56,20 @@ class Support:
         return np.asarray(in_range.all(axis=1) & self.places.locate(states)[1])
 
 
+def _within_range(counts: Floats) -> Floats:
+    """For amounts, a point counts as taken as often as the rows on its emptier side, up to the rows near it."""
+    from scipy.ndimage import uniform_filter1d
+
+    near = uniform_filter1d(counts, _NEAR_POINTS, axis=1, mode="constant") * _NEAR_POINTS
+    emptier_side = np.minimum(counts.cumsum(axis=1), counts[:, ::-1].cumsum(axis=1)[:, ::-1])
+    return np.asarray(np.minimum(near.round(), emptier_side))
+
+
 def _regions(sample: Sample) -> Regions:
+    if sample.schema.amounts:
+        rows = np.bincount(sample.action, sample.count)
+        band = (_BANDS * (rows.cumsum() - rows / 2) / rows.sum()).astype(int)
+        sample = replace(sample, action=band[sample.action])
     regions = grow_regions(sample.schema, sample.states[sample.state], sample.action, sample.count)
     place = regions.locate(sample.states)[0]
     if (scores := find_scores(sample, sample.totals(place, len(regions), sample.count)[place] > 0)) is None:

@@ -5,13 +5,13 @@ import numpy as np
 from bellfit.base.arrays import Floats, Ints, sums
 
 
-def effective_size(weights: Floats) -> float:
+def effective_size(weights: Floats, copies: Floats | float = 1.0) -> float:
     """Return (sum w)^2 / sum w^2, the number of equal weights that would give as much noise (Kish, 1965)."""
     largest = np.abs(weights).max(initial=0)
     if not largest:
         return 0.0
     scaled = weights / largest
-    return float(scaled.sum() ** 2 / (scaled @ scaled))
+    return float(np.sum(copies * scaled) ** 2 / np.sum(copies * scaled**2))
 
 
 def variance_of_sum(totals: Floats) -> float:

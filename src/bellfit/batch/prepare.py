@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from bellfit.batch.adjustment import settle_adjustment
 from bellfit.batch.censoring import correct_censoring
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
@@ -10,7 +11,7 @@ from bellfit.logs.time_limit import with_clock
 
 def prepare(data: Dataset) -> Dataset:
     """Count the steps where the ends show a time limit, and weigh the rows for censoring."""
-    return data.transformed(partial(_prepared, data.first.time_limit))
+    return settle_adjustment(data).transformed(partial(_prepared, data.first.time_limit))
 
 
 def _prepared(time_limit: int | None, log: Log) -> Log:

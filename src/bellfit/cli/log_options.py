@@ -45,6 +45,11 @@ class LogReader:
     propensity: Annotated[str | None, _column("The logged action's probability. Default: propensity.")] = None
     state: Annotated[list[str] | None, _columns("What was known before the action. Default: all the rest.")] = None
     ignore: Annotated[list[str] | None, _columns("Columns to keep out of the state.")] = None
+    adjust: Annotated[list[str] | None, _columns("Known before the action, but not for the policy to use.")] = None
+    outcomes: Annotated[list[str] | None, _columns("Other results of the action, valued beside the reward.")] = None
+    count: Annotated[str | None, _column("How many equal one-step episodes the row stands for.")] = None
+    continuous: Annotated[bool, typer.Option("--continuous", help="The action is an amount.")] = False
+    per: Annotated[str | None, typer.Option(metavar="TIME", help="Discount per so much time: 1d, or 7 steps.")] = None
     categorical: Annotated[list[str] | None, _columns("Columns that hold codes, not amounts.")] = None
     group: Annotated[str | None, _column("Keeps episodes with one value together in splits and intervals.")] = None
     ends: Annotated[Ends | None, typer.Option(help="What it means when an episode stops without a flag.")] = None

@@ -79,8 +79,8 @@ class Fitting:
         return Policy(sample.schema, fitter.function(), support, candidate.min_rows)
 
 
-def _partial_sum(episodes: int, log: Log) -> Sample:
-    return Sample.of(log).as_partial_sum(log.episodes / episodes)
+def _partial_sum(starts: float, log: Log) -> Sample:
+    return Sample.of(log).as_partial_sum(log.summary.starts / starts)
 
 
 def _with_no_amounts(sample: Sample) -> tuple[Sample, Floats]:
@@ -98,7 +98,7 @@ class FurtherParts:
 
     @cached_property
     def _samples(self) -> list[Kept]:
-        return self._data.store.keep(partial(_partial_sum, self._data.summary.episodes), self._data.logs)
+        return self._data.store.keep(partial(_partial_sum, self._data.summary.starts), self._data.logs)
 
     def refit(self, candidate: Candidate, policy: Policy, rng: np.random.Generator) -> Policy:
         data = self._data

@@ -13,6 +13,7 @@ from bellfit.tables.frames import UNNAMED
 from bellfit.tables.table import shown
 
 TIMESTAMP = "is a timestamp"
+IDENTIFIER = "is an identifier"
 
 _ENOUGH = 30  # With fewer rows or episodes, a pattern may be chance.
 _FEW_KINDS = 12  # A column such as store_id with so few values describes, and does not identify.
@@ -98,7 +99,7 @@ def why_not_state(read: Cells, order: Order, is_alone: bool) -> str | None:
     if _is_index(read.columns[0], values, order, is_alone):
         return "is a row index"
     if _is_identifier(read, values, order, is_alone):
-        return "is an identifier"
+        return IDENTIFIER
     is_varied = values.dtype == pl.String and values.count() >= _ENOUGH and 2 * values.n_unique() > values.count()
     return "is free text" if is_varied and not is_alone and "state" not in words_of(read.columns[0]) else None
 

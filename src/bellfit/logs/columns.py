@@ -165,6 +165,20 @@ def refuse_tiny(table: InputTable, column: str, numbers: Floats) -> None:
         )
 
 
+def is_continuous(table: InputTable, roles: Roles) -> bool:
+    """Whether the actions are numbers of which most are hardly ever repeated."""
+    if roles.action in roles.categorical:
+        return False
+    labels = table.labels(roles.action, allow_empty=True)
+    if not labels.dtype.is_numeric():
+        return False
+    count = labels.drop_nulls().n_unique()
+    are_mostly_distinct = 2 * count > labels.count()
+    if labels.dtype.is_float():
+        return count > _MAX_DOSES or (count > 5 and are_mostly_distinct)
+    return count > MAX_ACTIONS or (count > _MAX_DOSES and are_mostly_distinct)
+
+
 def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[str]) -> tuple[tuple[Label, ...], Ints]:
     """Return the labels, sorted, and each row's index among them. `is_last` is in file order, like the result."""
     column = roles.action
@@ -182,17 +196,10 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
             table.parse(lambda text: _refuse_strays(text, is_number, among_codes=True), column)
 
     count = len(distinct)
-    are_mostly_distinct = 2 * count > labels.count()
-    if labels.dtype.is_float():
-        is_continuous = count > _MAX_DOSES or (count > 5 and are_mostly_distinct)
-    else:
-        is_continuous = labels.dtype == pl.Int64 and count > _MAX_DOSES and are_mostly_distinct
-    if count > MAX_ACTIONS or (is_continuous and not is_exact):
-        cause = f"the limit is {MAX_ACTIONS:,} actions" if count > MAX_ACTIONS else "most are hardly ever repeated"
+    if count > MAX_ACTIONS:
         raise LimitError(
             f"{table.name}: the action column {shown(column)} has {count:,} distinct values in {table.rows:,} rows, "
-            f"and {cause}. If it is a continuous amount, round it to a few levels, or name another --action."
-            + ("" if count > MAX_ACTIONS else f" If each value is a choice, say so with --categorical {shown(column)}.")
+            f"and the limit is {MAX_ACTIONS:,} actions. Give --continuous for an amount, or another --action."
         )
     actions, codes = code_labels(table, column, labels, notes, exact=is_exact)
     _refuse_misspelt_flags(table, actions, roles)

@@ -6,15 +6,19 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.logs.origin import Origin
+from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.logs.schema import Schema, StateColumn
 from bellfit.logs.summary import Summary, range_of
 
 ENDED = -1
 """The next point of a transition that terminated."""
 
-_BY_TRANSITION = ("point", "next_point", "reward", "propensity", "weight")
+_BY_POINT = ("states", "allowed", "taken", "amount")
+_BY_TRANSITION = (
+    *("point", "next_point", "reward", "propensity", "weight", "outcomes"),
+    *("elapsed", "carry", "count", "position", "clusters"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +57,19 @@ class Log:
     origin: Origin = field(default_factory=Origin)
     cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
     time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
-    weight: Floats | None = None  # a transition each; corrects for rows that are missing, and is set by `prepare`
+    amount: Floats | None = None  # at each point, where the actions are a grid of amounts
+    outcome_names: tuple[str, ...] = ()
+    optional_adjusting: tuple[str, ...] = ()  # the adjusting columns that the user did not name
+    unadjusted: tuple[str, ...] = ()  # columns that confound, with too few rows a level to adjust for
+
+    # A transition each, where the log has them
+    weight: Floats | None = None  # corrects for rows that are missing
+    outcomes: Floats | None = None  # (transitions, outcomes)
+    elapsed: Floats | None = None  # until the next row, in the unit of the discount
+    carry: Floats | None = None  # the row's own discount, over the one that the fits are given
+    count: Floats | None = None  # how many equal one-step episodes it stands for, which is also its weight
+    position: Floats | None = None  # from 0 to 1 within a long record, whose blocks are then the episodes
+    clusters: Ints | None = None  # (transitions, columns) hashes of the levels within which rows share their luck
 
     @property
     def actions(self) -> tuple[object, ...]:
@@ -97,14 +113,35 @@ class Log:
         return self.next_point == ENDED
 
     @cached_property
+    def start_counts(self) -> Floats:
+        """How many starts each point stands for. In a long record, every row is one."""
+        points = self.starts if self.position is None else self.point
+        return sums(points, np.ones(len(points)) if self.count is None else self.count, len(self.states))
+
+    def discounts(self, gamma: float) -> Floats:
+        """Return each transition's discount, which is 0 at a termination."""
+        return np.asarray(gamma * ~self.terminated * (1.0 if self.carry is None else self.carry))
+
+    def discounts_so_far(self, gamma: float) -> Floats:
+        """Return what each transition's reward counts for, from the start of its episode."""
+        if self.carry is None:
+            return np.asarray(gamma**self.step)
+        logarithms = np.log(np.maximum(gamma * self.carry, 1e-300))
+        before = np.cumsum(logarithms) - logarithms
+        return np.asarray(np.exp(before - before[np.arange(self.transitions) - self.step]))
+
+    @cached_property
     def is_last(self) -> Bools:
         """Whether each transition is the last of its episode."""
         return np.diff(self.episode, append=-1) != 0
 
     def unrecorded_share(self, gamma: float, ratios: Floats | float = 1.0) -> float:
         """Return the discounted chance of outlasting a record, for the behaviour or by these importance weights."""
+        if self.position is not None:
+            return 1.0
         is_cut = self.is_last & ~self.terminated
-        beyond = np.sum((gamma ** (self.step + 1.0) * ratios)[is_cut])
+        ratios = np.broadcast_to(ratios, self.transitions)[is_cut]
+        beyond = (self.discounts_so_far(gamma) * self.discounts(gamma))[is_cut] @ np.nan_to_num(ratios)
         without_rows = self.episodes - np.count_nonzero(self.is_last)
         return min(1.0, float(beyond + without_rows) / self.episodes)
 
@@ -116,8 +153,11 @@ class Log:
             has_starts=self.has_starts,
             notes=self.notes,
             groups=self.groups,
-            episodes=self.episodes,
-            transitions=self.transitions,
+            episodes=self.episodes if self.count is None else round(self.count.sum()),
+            transitions=self.transitions if self.count is None else round(self.count.sum()),
+            starts=float(self.start_counts.sum()),
+            outcome_names=self.outcome_names,
+            unadjusted=self.unadjusted,
             longest_episode=int(self.step.max(initial=-1)) + 1,
             passing_rewards=range_of(self.reward[~self.terminated]),
             final_rewards=range_of(self.reward[self.terminated]),
@@ -144,29 +184,38 @@ class Log:
 
     def bellman_targets(self, values: Floats, gamma: float) -> Floats:
         """Return r + gamma * v(s') for each transition, given v at each point."""
-        return self.reward + gamma * self.at_next_points(values)
+        return self.reward + self.discounts(gamma) * self.at_next_points(values)
 
     def weighted(self, weight: Floats) -> "Log":
         """Multiply the transitions' weights, and drop those that are left with none."""
         weight = weight if self.weight is None else weight * self.weight
-        return replace(self, weight=weight)._with_transitions(weight > 0)
+        return replace(self, weight=weight).with_transitions(weight > 0)
 
-    def _with_transitions(self, rows: Bools) -> "Log":
+    def with_outcome(self, name: str) -> "Log":
+        """Return the log with another outcome as its reward."""
+        assert self.outcomes is not None
+        return replace(self, reward=np.ascontiguousarray(self.outcomes[:, self.outcome_names.index(name)]))
+
+    def with_transitions(self, rows: Bools | Ints) -> "Log":
         arrays = {name: getattr(self, name) for name in _BY_TRANSITION}
         return replace(self, **{name: array[rows] for name, array in arrays.items() if array is not None})
+
+    def with_points(self, points: Ints) -> "Log":
+        """Take what the log holds at these points. The caller renumbers whatever points to them."""
+        arrays = {name: getattr(self, name) for name in _BY_POINT}
+        extras = self.extras[points] if self.extras.width else self.extras
+        return replace(
+            self, extras=extras, **{name: array[points] for name, array in arrays.items() if array is not None}
+        )
 
     def select(self, keep: Bools) -> "Log":
         """Return the log of the episodes where `keep` is true."""
         points = keep[self.point_episode]
-        kept = self._with_transitions(keep[self.episode])
+        kept = self.with_transitions(keep[self.episode]).with_points(np.flatnonzero(points))
         renumbered = np.append(np.cumsum(points) - 1, ENDED)  # The last entry maps ENDED to itself.
         return replace(
             kept,
-            states=self.states[points],
-            allowed=None if self.allowed is None else self.allowed[points],
-            taken=self.taken[points],
             point_episode=(np.cumsum(keep) - 1)[self.point_episode[points]],
-            extras=self.extras.filter(points) if self.extras.width else self.extras,
             point=renumbered[kept.point],
             next_point=renumbered[kept.next_point],
             starts=renumbered[self.starts[keep]],

@@ -1,12 +1,13 @@
 """What a log holds at each point: the state, the allowed actions and the columns with no role."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError, LimitError
+from bellfit.logs.adjusting import read_adjusting
 from bellfit.logs.column_heuristics import TIMESTAMP, is_named_as_id, refuse_backward_time, why_not_state
 from bellfit.logs.columns import Cells, code_cells, read_cells, refuse_huge
 from bellfit.logs.episodes import Clock
@@ -33,6 +34,11 @@ class States:
     following: list[pl.Series]  # the same from the `next_` columns, or none
     shows_next: Bools  # where a row's `next_` cells hold a state, in the order of (episode, step)
     clock: Ints | None
+    adjusting_values: list[pl.Series] = field(default_factory=list)  # in file order
+
+    @property
+    def adjusting(self) -> tuple[StateColumn, ...]:
+        return self.schema.columns[len(self.schema.observed.columns) :]
 
     @property
     def has_next_columns(self) -> bool:
@@ -55,7 +61,10 @@ class States:
         for index, values in enumerate(self.following):
             points[size:, index] = order(_floats(values))[parents]
         if self.clock is not None:
-            points[:size, -1], points[size:, -1] = self.clock, self.clock[parents] + 1
+            points[:, self.schema.clock] = np.append(self.clock, self.clock[parents] + 1)
+        for index, values in enumerate(self.adjusting_values, len(self.schema.observed.columns)):
+            own = order(_floats(values))
+            points[:, index] = np.append(own, own[parents])
         return points
 
 
@@ -98,7 +107,7 @@ def _choose_columns(
     return chosen
 
 
-def read_states(
+def _read_observed(
     order: Order, roles: Roles, actions: tuple[Label, ...], horizon: int | None, clock: Clock | None, notes: list[str]
 ) -> States:
     table, size = order.table, order.table.rows
@@ -126,17 +135,32 @@ def read_states(
     return States(Schema(tuple(columns), actions), now, following, order(shows_next), None)
 
 
+def read_states(
+    order: Order, roles: Roles, actions: tuple[Label, ...], horizon: int | None, clock: Clock | None, notes: list[str]
+) -> States:
+    states = _read_observed(order, roles, actions, horizon, clock, notes)
+    coded = read_adjusting(order, roles, states.schema.header, notes)
+    columns = (*states.schema.columns, *(column for column, _ in coded))
+    schema = replace(states.schema, columns=columns, adjusting=len(coded))
+    return replace(states, schema=schema, adjusting_values=[values for _, values in coded])
+
+
 def read_states_like(order: Order, roles: Roles, schema: Schema, horizon: int | None) -> States:
     """Read one part of a log, whose columns are settled."""
     table, size = order.table, order.table.rows
     columns, now, following, clock = list(schema.columns), list[pl.Series](), list[pl.Series](), None
+    observed = len(schema.observed.columns)
     for index, column in enumerate(schema.columns):
         if index == schema.clock:
             clock = order.position if schema.steps is None else order(schema.read_clock(table, column))
             continue
         names = (
             column.name,
-            *([roles.following[column.name]] if horizon != 1 and column.name in roles.following else []),
+            *(
+                [roles.following[column.name]]
+                if horizon != 1 and column.name in roles.following and index < observed
+                else []
+            ),
         )
         if column.categories is None:
             values = [replace(column, name=name).encode(table) for name in names]
@@ -150,8 +174,9 @@ def read_states_like(order: Order, roles: Roles, schema: Schema, horizon: int | 
             values = np.split(np.where(codes == EMPTY, np.nan, codes), len(names))
         now.append(pl.Series(values[0]))
         following += map(pl.Series, values[1:])
-    shows_next = order(_shows_next(now, following, size))
-    return States(replace(schema, columns=tuple(columns)), now, following, shows_next, clock)
+    split = len(now) - schema.adjusting
+    shows_next = order(_shows_next(now[:split], following, size))
+    return States(replace(schema, columns=tuple(columns)), now[:split], following, shows_next, clock, now[split:])
 
 
 def _shows_next(now: list[pl.Series], following: list[pl.Series], size: int) -> Bools:
@@ -183,7 +208,7 @@ def allowed_at_points(
     ahead = np.ones((len(parents), len(schema.actions)), dtype=bool)
     if parents.size:
         keys: Ints = np.zeros(len(states), dtype=np.uint64)
-        for values in states.T:
+        for values in states.T[: len(schema.observed.columns)]:
             keys = mix(keys + hash_numbers(values))
         distinct, state = np.unique(keys, return_inverse=True)
         anywhere = np.zeros((len(distinct), len(schema.actions)), dtype=bool)
@@ -204,7 +229,12 @@ def allowed_at_points(
 
 def extras_at_points(order: Order, roles: Roles, schema: Schema, parents: Ints) -> pl.DataFrame:
     table = order.table
-    taken_up = {*roles.used, *schema.header, *roles.following.values(), *schema.allowed_columns(table).values()}
+    taken_up = {
+        *roles.used,
+        *schema.observed.header,
+        *roles.following.values(),
+        *schema.allowed_columns(table).values(),
+    }
     rows = pl.int_range(table.rows, dtype=pl.UInt32, eager=True) if order.rows is None else pl.Series(order.rows)
     columns = []
     for name in table.frame.columns:

@@ -40,6 +40,11 @@ def read_log(
     state: Names = None,
     ignore: Names = None,
     categorical: Names = None,
+    adjust: Names = None,
+    outcomes: Names = None,
+    count: str | None = None,
+    continuous: bool = False,
+    per: str | float | None = None,
     group: str | None = None,
     ends: Literal["terminated", "truncated"] | None = None,
     horizon: int | None = None,
@@ -53,6 +58,11 @@ def read_log(
 
     Each role is in the column of its own name, unless its keyword names another. The state is every other column but
     those in `ignore`, row indexes, identifiers, timestamps and `target_` columns, unless `state` lists it.
+
+    `adjust` names columns that every fit behind a value uses, and that a policy never sees. Timestamps and repeating
+    identifiers do so by default. `outcomes` are valued beside the reward. `count` says how many equal one-step episodes
+    a row stands for. With `continuous` the actions are amounts. With `per`, such as "1d" or 7, the discount applies per
+    so much time.
 
     `categorical` marks columns whose numbers are codes, and `group` one whose episodes stay together in splits.
     `ends` says what it means when an episode stops without a flag. With `horizon`, episodes end after so many steps.
@@ -72,13 +82,14 @@ def read_log(
     if episode is None and horizon != 1 and fold(str(group)) == "episode":
         episode = group
     named = {"episode": episode, "step": step, "action": action, "reward": reward, "group": group}
-    named |= {"terminated": terminated, "truncated": truncated, "propensity": propensity}
+    named |= {"terminated": terminated, "truncated": truncated, "propensity": propensity, "count": count}
     named = {role: None if name is None else str(name) for role, name in named.items()}
-    state, ignore, categorical = (
-        names if names is None or isinstance(names, str) else list(names) for names in (state, ignore, categorical)
+    state, ignore, categorical, adjust, outcomes = (
+        names if names is None or isinstance(names, str) else list(names)
+        for names in (state, ignore, categorical, adjust, outcomes)
     )
-    settings = Settings(named, state, ignore, categorical, ends, horizon, allow_gaps)
-    table = open_table(source, [name or role for role, name in named.items()], sheet)
+    settings = Settings(named, state, ignore, categorical, ends, horizon, allow_gaps, adjust, outcomes, continuous, per)
+    table = open_table(source, [name or role for role, name in named.items() if name or role != "count"], sheet)
     return LargeLog(table, settings) if isinstance(table, Chunks) else log_of(table, settings)[0]
 
 

@@ -44,6 +44,9 @@ class Roles:
     candidates: tuple[str, ...]  # the columns that may be state by default
     ignored: tuple[str, ...]
     categorical: tuple[str, ...]
+    adjust: tuple[str, ...]
+    outcomes: tuple[str, ...]
+    count: str | None
     following: Mapping[str, str]  # each column's `next_` twin, where it has one
 
     @property
@@ -53,7 +56,16 @@ class Roles:
     @property
     def after_the_state(self) -> set[str | None]:
         """The columns that are not known before the action."""
-        return {self.action, self.reward, self.terminated, self.truncated, self.propensity, self.done}
+        return {
+            self.action,
+            self.reward,
+            self.terminated,
+            self.truncated,
+            self.propensity,
+            self.done,
+            self.count,
+            *self.outcomes,
+        }
 
 
 def _columns(table: InputTable, names: Names, option: str) -> tuple[str, ...]:
@@ -77,24 +89,33 @@ def assign_roles(
     state: Names,
     ignore: Names,
     categorical: Names,
+    adjust: Names,
+    outcomes: Names,
     notes: list[str],
 ) -> Roles:
     """Find each role's column: the one that is named, or else the one of the role's own name."""
     chosen = None if state is None else _columns(table, state, "state")
     ignored = _columns(table, ignore, "ignore")
+    adjusting = _columns(table, adjust, "adjust")
+    others = _columns(table, outcomes, "outcomes")
     found = {role: table.require(name, f"Correct the name given to --{role}.") for role, name in named.items() if name}
     for role in ("action", "reward"):
         if role not in found:
             found[role] = table.require(role, f"Name the column that holds the {role} with --{role}.")
     for role in _OPTIONAL:
-        if role not in found and (column := table.find(role)) and column not in (*ignored, *found.values()):
+        if (
+            role not in found
+            and (column := table.find(role))
+            and column not in (*ignored, *adjusting, *others, *found.values())
+        ):
             found[role] = column
     for role, column in found.items():
-        others = [other for other in found if found[other] == column and other not in (role, "group")]
-        if others and role != "group":
-            raise InputError(f"Column {shown(column)} cannot be both the {role} and the {others[0]}. Name another.")
+        twice = [other for other in found if found[other] == column and other not in (role, "group")]
+        if twice and role != "group":
+            raise InputError(f"Column {shown(column)} cannot be both the {role} and the {twice[0]}. Name another.")
 
-    rest = [column for column in table.frame.columns if column not in (*found.values(), *ignored, *(chosen or ()))]
+    listed_by_user = (*ignored, *adjusting, *others, *(chosen or ()))
+    rest = [column for column in table.frame.columns if column not in (*found.values(), *listed_by_user)]
     flags = [column for column in rest if cells.fold(column) in _END_FLAGS and is_flag(table, column)]
     if "terminated" in found:  # Then such a column is a second end flag only if it is true at every termination.
         flags = [column for column in flags if table.flags(column)[table.flags(found["terminated"])].all()]
@@ -117,15 +138,20 @@ def assign_roles(
     roles = Roles(
         action=found["action"],
         reward=found["reward"],
-        **{role: found.get(role) for role in (*_OPTIONAL, "group")},
+        **{role: found.get(role) for role in (*_OPTIONAL, "group", "count")},
         done=flags[0] if flags and "terminated" not in found else None,
         state=chosen,
         candidates=tuple(column for column in rest if column not in barred),
         ignored=ignored,
         categorical=_columns(table, categorical, "categorical"),
+        adjust=adjusting,
+        outcomes=others,
         following=following,
     )
-    for column in chosen or ():
-        if column in roles.after_the_state:
-            raise InputError(f"Column {shown(column)} is not known before the action. Take it out of --state.")
+    for option, columns in (("state", chosen or ()), ("adjust", adjusting)):
+        for column in columns:
+            if column in roles.after_the_state:
+                raise InputError(f"Column {shown(column)} is not known before the action. Take it out of --{option}.")
+    if both := set(adjusting) & set(chosen or ()):
+        raise InputError(f"{listed(sorted(both))} is in both --state and --adjust. Take it out of one.")
     return roles

@@ -80,6 +80,7 @@ class Schema:
     steps: tuple[float, ...] | None = None  # the user's number for each count of the clock, where all episodes agree
     counted_by: tuple[str, ...] | None = None  # or else the episode column, and the step column if there is one
     log_flags: tuple[str, ...] = field(default=(), compare=False)  # the log's `allowed_` columns, which are no typos
+    amounts: tuple[float, float] | None = None  # the logged range, where the actions are a grid of amounts
     adjusting: int = 0  # how many of the last columns serve the fits behind a value, and are hidden from policies
 
     @property
@@ -197,7 +198,7 @@ class Schema:
         return replace(self, columns=columns, actions=widened(self.actions, other.actions, exact=action in exact))
 
     def to_plain(self) -> dict[str, Any]:
-        return dict(plain(self))
+        return dict(plain(self.observed))
 
     @classmethod
     def from_plain(cls, saved: Any) -> "Schema":
@@ -218,7 +219,10 @@ class Schema:
         _expect(steps is None or (len(steps) > 0 and list(steps) == sorted(steps)), "the steps")
         _expect(counted_by is None or len(counted_by) in (1, 2), "the clock")
         log_flags = _labels_from_plain(saved.get("log_flags"), "the allowed actions", (str,)) or ()
-        return cls(columns, actions, clock, steps, counted_by, log_flags=log_flags)
+        amounts = saved.get("amounts")
+        is_range = isinstance(amounts, list) and len(amounts) == 2 and all(type(end) is float for end in amounts)
+        _expect(amounts is None or is_range, "the amounts")
+        return cls(columns, actions, clock, steps, counted_by, log_flags, amounts and (amounts[0], amounts[1]))
 
 
 def _expect(holds: bool, part: str) -> None:

@@ -24,6 +24,9 @@ class Summary:
     groups: int
     episodes: int
     transitions: int
+    starts: float  # as many as the episodes, or as the rows of a long record
+    outcome_names: tuple[str, ...]
+    unadjusted: tuple[str, ...]
     longest_episode: int
     passing_rewards: Range  # of the transitions that go on
     final_rewards: Range  # of those that terminate
@@ -50,6 +53,7 @@ class Summary:
             groups=self.groups + other.groups,
             episodes=self.episodes + other.episodes,
             transitions=self.transitions + other.transitions,
+            starts=self.starts + other.starts,
             longest_episode=max(self.longest_episode, other.longest_episode),
             passing_rewards=range_of(self.passing_rewards + other.passing_rewards),
             final_rewards=range_of(self.final_rewards + other.final_rewards),

@@ -1,14 +1,18 @@
 """From a table of decisions to checked, encoded transitions."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.logs import fingerprints
-from bellfit.logs.columns import read_actions, refuse_huge, refuse_tiny
+from bellfit.logs.amounts import grid_of, nearest_points
+from bellfit.logs.columns import is_continuous, read_actions, refuse_huge, refuse_tiny
+from bellfit.logs.counts import counted
 from bellfit.logs.episodes import Clock, check_gaps, read_clock, read_ends, read_groups, read_identifiers
 from bellfit.logs.labels import EMPTY, among
 from bellfit.logs.leakage import refuse_leaks
@@ -16,9 +20,11 @@ from bellfit.logs.log import ENDED, Log
 from bellfit.logs.order import Order, arrange, read_steps, sorting
 from bellfit.logs.origin import Origin
 from bellfit.logs.points import allowed_at_points, extras_at_points, read_states, read_states_like
+from bellfit.logs.records import in_blocks, is_few_long_records
 from bellfit.logs.roles import NEXT, TARGET, Names, Roles, assign_roles
 from bellfit.logs.schema import Label, Schema
 from bellfit.logs.time_limit import find_time_limit
+from bellfit.logs.timing import correct_export_window, gaps_between, row_times, unit_of_time
 from bellfit.tables.cells import fold, narrowed
 from bellfit.tables.frames import UNNAMED
 from bellfit.tables.table import InputTable, shown
@@ -35,9 +41,15 @@ class Settings:
     ends: str | None
     horizon: int | None
     allow_gaps: bool
+    adjust: Names = None
+    outcomes: Names = None
+    continuous: bool = False
+    per: str | float | None = None
 
     def roles(self, table: InputTable, notes: list[str]) -> Roles:
-        return assign_roles(table, self.named, self.state, self.ignore, self.categorical, notes)
+        return assign_roles(
+            table, self.named, self.state, self.ignore, self.categorical, self.adjust, self.outcomes, notes
+        )
 
 
 def log_of(
@@ -58,10 +70,16 @@ def log_of(
         raise InputError(f"{table.name} has a header and no rows. Export the table again.")
     table = _with_episodes_in_places(table, roles)
     order, labels, row_hashes = _order_rows(table, roles, horizon, notes)
-    actions, taken = read_actions(table, roles, order.in_file_order(order.is_last), notes)
-    if known_actions := known.actions if known else known_actions:
-        actions, taken = among(known_actions, actions, taken, table, roles.action, roles.categorical)
-    taken = order(taken)
+    amounts = _read_amounts(order, roles, settings.continuous, known, notes)
+    if amounts is None:
+        actions, taken = read_actions(table, roles, order.in_file_order(order.is_last), notes)
+        if known_actions := known.actions if known else known_actions:
+            actions, taken = among(known_actions, actions, taken, table, roles.action, roles.categorical)
+        taken = order(taken)
+    else:
+        actions = known.actions if known else grid_of(amounts)
+        taken = nearest_points(np.array(actions, float), amounts)
+        roles = replace(roles, propensity=None)  # A density is no probability of a grid's point.
     clock = None if horizon is None else read_clock(order, roles, horizon, notes)
     if known is None:
         states = read_states(order, roles, actions, horizon, clock, notes)
@@ -72,7 +90,7 @@ def log_of(
     has_starts = roles.episode is not None or horizon == 1
     if not has_starts:
         notes.append("The log has no episodes and so no start states: values are averaged over the logged states.")
-    if not states.has_next_columns:
+    if not states.has_next_columns and settings.per is None:
         check_gaps(order, roles, settings.allow_gaps, notes)
     at_horizon = None if clock is None or horizon is None else clock.count == horizon - 1
     stops = order.is_last if has_starts else ~states.shows_next
@@ -93,7 +111,7 @@ def log_of(
     next_point, rewards = next_point[is_transition], rewards[is_transition]
     points = states.at_points(order, parents)
     log = Log(
-        schema=states.schema.with_flags_of(table),
+        schema=_with_range(states.schema.with_flags_of(table), amounts),
         horizon=horizon,
         has_starts=has_starts,
         labelled=labels is not None,
@@ -112,12 +130,16 @@ def log_of(
         group=read_groups(order, roles),
         fingerprints=prints,
         cut_off=cut_off,
+        amount=None if amounts is None else _extended(amounts, amounts[parents]),
+        outcome_names=roles.outcomes,
+        optional_adjusting=tuple(one.name for one in states.adjusting if one.name not in roles.adjust),
+        outcomes=_read_further_outcomes(order, roles, is_transition),
     )
     if like is None:
         refuse_tiny(table, roles.reward, rewards)
     if roles.state is None and like is None:
         refuse_leaks(log, roles, table.name)
-    if log.episodes == 1:
+    if log.episodes == 1 and not is_few_long_records(log):
         notes.append("The log is a single episode, so it cannot show how episodes differ.")
     if limit := find_time_limit(log):
         notes.append(
@@ -126,10 +148,69 @@ def log_of(
         )
     if len(actions) == 1:
         notes.append(f"The log has a single action, {shown(actions[0])}, so there is no choice to learn.")
-    return replace(log, notes=tuple(notes), time_limit=limit), roles
+    log = _with_times(replace(log, notes=tuple(notes), time_limit=limit), order, roles, settings.per)
+    if roles.count is not None:
+        return counted(log, _read_counts(order, roles.count, log)), roles
+    return in_blocks(log) if is_few_long_records(log) and not limit else log, roles
 
 
-def _extended(at_rows: Ints, beyond: Ints) -> Ints:
+def _read_amounts(
+    order: Order, roles: Roles, is_asked_for: bool, known: Schema | None, notes: list[str]
+) -> Floats | None:
+    """Return each row's action as a number, or None where the actions are labels."""
+    if not (known.amounts if known else is_asked_for or is_continuous(order.table, roles)):
+        return None
+    if not is_asked_for:
+        notes.append(
+            f"The actions in {shown(roles.action)} are read as amounts, since few repeat. If each is a choice of its "
+            f"own, give --categorical {shown(roles.action)}."
+        )
+    amounts = order.table.numbers(roles.action, allow_empty=True)
+    refuse_huge(order.table, roles.action, amounts)
+    order.refuse_any(np.isnan(amounts).all() & order.is_first, roles.action, "where an amount is needed. Fill it in.")
+    return order(amounts)
+
+
+def _with_range(schema: Schema, amounts: Floats | None) -> Schema:
+    if amounts is None or schema.amounts is not None:
+        return schema
+    return replace(schema, amounts=(float(np.nanmin(amounts)), float(np.nanmax(amounts))))
+
+
+def _read_further_outcomes(order: Order, roles: Roles, is_transition: Bools) -> Floats | None:
+    columns = []
+    for name in roles.outcomes:
+        values = order.table.numbers(name, allow_empty=True)
+        refuse_huge(order.table, name, values)
+        complaint = "where a finite number is needed. Fill it in, or take the column out of --outcomes."
+        order.refuse_any(is_transition & np.isnan(order(values)), name, complaint)
+        columns.append(order(values)[is_transition])
+    return np.column_stack(columns) if columns else None
+
+
+def _read_counts(order: Order, column: str, log: Log) -> Floats:
+    if log.transitions != len(order.episode) or log.episodes != log.transitions or not log.terminated.all():
+        raise InputError("--count is for rows that are whole episodes. Give --horizon 1, with one row an episode.")
+    counts = order(order.table.numbers(column))
+    order.refuse_any((counts < 0) | (counts % 1 != 0) | (counts > 1e15), column, "which is no count. Correct it.")
+    order.refuse_any(order.is_first & (not counts.any()), column, "and so is every other count. Correct them.")
+    return counts
+
+
+def _with_times(log: Log, order: Order, roles: Roles, per: str | float | None) -> Log:
+    if per is None and not len(log.cut_off):
+        return log
+    times, are_dates = row_times(order, roles.step)
+    if per is not None:
+        unit = unit_of_time(per, times, are_dates)
+        assert times is not None
+        if np.isnan(gaps := gaps_between(log, times)).any():
+            raise InputError(f"--per needs the time of each next state, which {NEXT} columns lack. Give those as rows.")
+        log = replace(log, elapsed=gaps / unit)
+    return log if times is None else correct_export_window(log, times)
+
+
+def _extended(at_rows: NDArray[Any], beyond: NDArray[Any]) -> NDArray[Any]:
     """Return a value for each point, without copying where the points are the rows."""
     return np.append(at_rows, beyond) if beyond.size else at_rows
 

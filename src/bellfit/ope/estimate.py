@@ -7,6 +7,7 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Kept
+from bellfit.ope.clusters import ClusterInfluence
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.problem import Problem
 
@@ -33,11 +34,17 @@ class Estimate:
     bias_terms: dict[str, float] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
     stable: bool = True
+    cluster_influences: tuple[ClusterInfluence, ...] = ()  # for each column within whose levels rows share their luck
+    confounders: tuple[str, ...] = ()  # columns that it could not adjust for
     nuisances: list[Kept] = field(default_factory=list)  # a part each, or none where no rows are weighted
 
     @property
     def variance(self) -> float:
-        return self.plain_variance + sum(self.variance_terms.values())
+        return (
+            self.plain_variance
+            + sum(one.variance for one in self.cluster_influences)
+            + sum(self.variance_terms.values())
+        )
 
     @property
     def plain_variance(self) -> float:

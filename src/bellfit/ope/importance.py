@@ -39,8 +39,9 @@ def cumulative_ratios(log: Log, probabilities: Floats) -> Floats:
 
 def _mean_ratios(log: Log, ratios: Floats) -> Floats:
     """Return each step's mean weight over the episodes, which is about 1. One that has stopped keeps its last."""
-    stopped = sums(log.step + 1, ratios * log.is_last, log.step.max() + 2).cumsum()[:-1]
-    return np.asarray((sums(log.step, ratios) + stopped) / np.count_nonzero(log.is_last))
+    counts = np.ones(log.transitions) if log.count is None else log.count
+    stopped = sums(log.step + 1, ratios * counts * log.is_last, log.step.max() + 2).cumsum()[:-1]
+    return np.asarray((sums(log.step, ratios * counts) + stopped) / counts[log.is_last].sum())
 
 
 def has_weights(problem: Problem) -> bool:
@@ -48,10 +49,10 @@ def has_weights(problem: Problem) -> bool:
     return log.propensity is not None and log.has_starts
 
 
-def _nuisances(gamma: float, episodes: int, part: PolicyLog, fit: Nuisances) -> Nuisances:
+def _nuisances(gamma: float, episodes: float, part: PolicyLog, fit: Nuisances) -> Nuisances:
     log = part.log
     ratios = np.nan_to_num(cumulative_ratios(log, part.probabilities), nan=np.exp(_MAX_LOG_RATIO))
-    weights = gamma**log.step * ratios / np.maximum(_mean_ratios(log, ratios), 1e-100)[log.step] / episodes
+    weights = log.discounts_so_far(gamma) * ratios / np.maximum(_mean_ratios(log, ratios), 1e-100)[log.step] / episodes
     return replace(fit, weights=weights if log.weight is None else weights * log.weight)
 
 
@@ -64,7 +65,7 @@ class DoublyRobust:
     def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate:
         if not has_weights(problem):
             raise InputError("Importance weights need episodes and a propensity column. Choose another estimator.")
-        episodes = problem.data.summary.episodes
+        episodes = problem.data.summary.starts
         fits = problem.data.store.keep(
             partial(_nuisances, problem.gamma, episodes), problem.parts, self.fitted.nuisances
         )
@@ -80,8 +81,14 @@ class DoublyRobust:
         # The weights pass no cell that is empty by chance. The logged behaviour meets gaps only after its records.
         gaps = replace(self.fitted.gaps, share=self.fitted.gaps.chance, stray_visits=0.0, stray_squares=0.0)
         gaps = Gaps() if problem.policy is None and not unrecorded else gaps
-        is_stable = estimate.stable and _average_one(log, ratios)
-        return replace(estimate, variance_terms=variance_terms, bias_terms=bias_terms, gaps=gaps, stable=is_stable)
+        is_stable = estimate.stable and (log.count is not None or _average_one(log, ratios))
+        return replace(
+            estimate,
+            variance_terms=variance_terms,
+            bias_terms=estimate.bias_terms | bias_terms,
+            gaps=gaps,
+            stable=is_stable,
+        )
 
 
 def _average_one(log: Log, ratios: Floats) -> bool:
@@ -135,7 +142,8 @@ def _of_part(gamma: float, part: PolicyLog) -> list[StandardEstimate]:
 
 def standard_estimates(problem: Problem) -> list[StandardEstimate]:
     """Return `importance_sampling`, averaged over the parts."""
-    if not has_weights(problem):
+    log = problem.first.log
+    if not has_weights(problem) or log.count is not None or log.carry is not None:
         return []
     data = problem.data
     shares = np.array([part.summary.episodes for part in data.parts]) / data.summary.episodes

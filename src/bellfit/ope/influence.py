@@ -11,7 +11,7 @@ which is double reinforcement learning (Kallus and Uehara, 2020). To first order
 where the root undoes a row's pull on its own fit (MacKinnon and White, 1985).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from bellfit.base.arrays import Floats, sums
 from bellfit.base.cluster import Kept
 from bellfit.base.statistics import effective_size
 from bellfit.logs.log import Log
+from bellfit.ope.clusters import ClusterSums, cluster_sums, pooled
 from bellfit.ope.estimate import Estimate, Nuisances
 from bellfit.ope.problem import Problem
 from bellfit.ope.settings import SETTINGS
@@ -28,7 +29,8 @@ from bellfit.ope.settings import SETTINGS
 class _Totals:
     """Sums over the rows of one part. Each array has an entry a group."""
 
-    episodes: Floats
+    starts: Floats
+    copies: Floats  # how many equal and independent episodes the group stands for
     start_values: Floats
     corrections: Floats  # w delta, enlarged for leverage
     sizes: Floats  # |w|
@@ -37,6 +39,7 @@ class _Totals:
     squared_weight: float
     leverage_variance: float
     largest_residual: float
+    clusters: list[ClusterSums]
 
 
 def studentised(fit: Nuisances) -> Floats:
@@ -45,19 +48,25 @@ def studentised(fit: Nuisances) -> Floats:
 
 def _totals(log: Log, fit: Nuisances) -> _Totals:
     group = log.group[log.episode]
-    residuals = studentised(fit)
-    leverage = np.clip(fit.leverage, 0, 1)
+    residuals = studentised(fit if log.count is None else replace(fit, leverage=fit.leverage / log.count))
+    count = 1.0 if log.count is None else log.count
+    leverage = np.clip(fit.leverage / count, 0, 1)
     pooled_variance = fit.residuals @ fit.residuals / max(1.0, log.transitions - leverage.sum())
+    start_group = log.group[log.point_episode]
+    starts = sums(start_group, log.start_counts, log.groups)
+    corrections = fit.weights * residuals
     return _Totals(
-        episodes=sums(log.group, np.ones(log.episodes)),
-        start_values=sums(log.group, fit.v[log.starts]),
-        corrections=sums(group, fit.weights * residuals, log.groups),
+        starts=starts,
+        copies=starts if log.count is not None and log.groups == log.episodes else np.ones(log.groups),
+        start_values=sums(start_group, log.start_counts * fit.v, log.groups),
+        corrections=sums(group, corrections, log.groups),
         sizes=sums(group, np.abs(fit.weights), log.groups),
         correction=float(fit.weights @ fit.residuals),
         weight=float(fit.weights.sum()),
-        squared_weight=float(fit.weights @ fit.weights),
-        leverage_variance=float(pooled_variance * np.sum((fit.weights * leverage) ** 2)),
+        squared_weight=float(np.sum(fit.weights**2 / count)),
+        leverage_variance=float(pooled_variance * np.sum((fit.weights * leverage) ** 2 / count)),
         largest_residual=float(np.abs(residuals).max()),
+        clusters=[] if log.clusters is None else [cluster_sums(level, group, corrections) for level in log.clusters.T],
     )
 
 
@@ -67,11 +76,13 @@ def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Est
     def joined(field: str) -> Floats:
         return np.hstack([getattr(part, field) for part in parts])
 
-    shares = joined("episodes") / problem.data.summary.episodes
-    start_values = joined("start_values") / problem.data.summary.episodes
+    shares = joined("starts") / problem.data.summary.starts
+    start_values = joined("start_values") / problem.data.summary.starts
     value = float(start_values.sum() + joined("correction").sum())
     scores = start_values + joined("corrections")
     sizes = joined("sizes")
+    copies = joined("copies")
+    influence = (scores - shares * scores.sum()) / np.sqrt(copies)
 
     # Count one more row, as surprising as any in the log: a rare outcome may have missed the weighted rows.
     typical_weight = joined("squared_weight").sum() / (sizes.sum() or 1)
@@ -83,12 +94,26 @@ def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Est
     return Estimate(
         estimator=name,
         value=value,
-        influence=scores - shares * scores.sum(),
+        influence=influence,
+        cluster_influences=tuple(map(pooled, zip(*(part.clusters for part in parts), strict=True))),
+        bias_terms=_drift(problem, influence),
+        confounders=() if problem.policy is None else problem.data.summary.unadjusted,
         variance_terms=variance_terms,
-        effective_episodes=effective_size(sizes),
+        effective_episodes=effective_size(sizes / copies, copies),
         stable=_is_stable(problem, value, float(joined("weight").sum()), float(sizes.sum())),
         nuisances=nuisances,
     )
+
+
+def _drift(problem: Problem, influence: Floats) -> dict[str, float]:
+    """In a long record, allow for the change from its middle to its end, if the blocks show a trend."""
+    log = problem.structure.log
+    if log.position is None or len(influence) != log.groups or log.groups < SETTINGS.min_episodes:
+        return {}
+    time = log.position[log.step == 0] - log.position[log.step == 0].mean()
+    slope = time @ influence / (time @ time or 1)
+    error = np.sqrt(np.sum((influence - slope * time) ** 2) / (len(time) - 2) / (time @ time or 1))
+    return {"drift": float(abs(slope) * len(time) / 2)} if abs(slope) > SETTINGS.drift_score * error else {}
 
 
 def _surprise(problem: Problem, value: float, largest_residual: float) -> float:

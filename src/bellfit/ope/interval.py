@@ -7,6 +7,7 @@ from scipy.special import chndtrix, ndtri, stdtrit
 
 from bellfit.base.arrays import Floats
 from bellfit.batch.bounds import ValueBounds
+from bellfit.ope.clusters import ClusterInfluence, differences
 from bellfit.ope.estimate import Estimate
 
 _FAR = 30.0  # standard errors. Beyond such a bias only one tail of the noise counts.
@@ -31,6 +32,7 @@ class Uncertainty:
     bias: float
     below: float  # how much lower gaps could make the value
     above: float
+    cluster_influences: tuple[ClusterInfluence, ...] = ()
 
     @classmethod
     def of(cls, estimate: Estimate, bounds: ValueBounds) -> "Uncertainty":
@@ -42,6 +44,7 @@ class Uncertainty:
             bias=estimate.bias,
             below=max(0.0, gaps.assumed - gaps.chance * bounds.low),
             above=max(0.0, gaps.chance * bounds.high - gaps.assumed),
+            cluster_influences=estimate.cluster_influences,
         )
 
     def __sub__(self, other: "Uncertainty") -> "Uncertainty":
@@ -53,18 +56,23 @@ class Uncertainty:
             bias=self.bias + other.bias,
             below=self.below + other.above,
             above=self.above + other.below,
+            cluster_influences=differences(self.cluster_influences, other.cluster_influences),
         )
 
     @property
     def standard_error(self) -> float:
         groups = len(self.influence)
-        return float(np.sqrt(self.influence @ self.influence * groups / max(1, groups - 1) + self.own_variance))
+        shared = sum(one.variance for one in self.cluster_influences)
+        return float(
+            np.sqrt(self.influence @ self.influence * groups / max(1, groups - 1) + shared + self.own_variance)
+        )
 
     @property
     def degrees_of_freedom(self) -> float:
         """Satterthwaite's (1946), with the variance of the variance taken from the influences' fourth powers."""
-        fourth_powers = np.sum((self.influence / (self.standard_error or 1)) ** 4)
-        return float(max(2.0, min(2 / max(fourth_powers, 1e-300), len(self.influence) - 1)))
+        partitions = [self.influence, *(one.by_level for one in self.cluster_influences)]
+        fourth_powers = max(np.sum((totals / (self.standard_error or 1)) ** 4) for totals in partitions)
+        return float(max(2.0, min(2 / max(fourth_powers, 1e-300), min(map(len, partitions)) - 1)))
 
     def noise(self, level: float) -> float:
         """Return the half-width that sampling noise alone would give."""

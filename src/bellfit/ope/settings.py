@@ -19,7 +19,6 @@ class EstimationSettings:
     min_novelty: float = 1e-3  # the share of a candidate's sum of squares that must lie outside the basis
     few_levels: int = 8  # So few actions or levels get slopes and interactions of their own.
     category_parents: int = 3  # that a category of few levels may join in one round
-    min_level_rows: int = 5  # A rarer level of a category gets no feature.
     max_cancellation_growth: float = 1.5  # An optional step is undone if sum |w| / sum w grows by more.
     focus_quantile: float = 0.99  # caps the policy's weights where they weigh the rows of the next stage
     max_shared_variance: float = 0.85  # of a projection with a column or another projection. Set on Furnace.
@@ -45,6 +44,7 @@ class EstimationSettings:
 
     # Noise
     max_leverage: float = 0.9  # Beyond it a row's residual says nothing, and the pooled one stands in.
+    drift_score: float = 3.5  # of a trend over a long record's blocks
 
     # Gaps
     surely_avoided: float = 200.0  # rows that the policy would have spent on an action, where the log spent none
@@ -56,6 +56,7 @@ class EstimationSettings:
     stray_shift: float = 1.5  # A table's empty cells may all be off by so many spreads of the actions. Set on Sepsis.
     loop_rows: tuple[int, int] = (3, 50)  # a state, up to which a table's closed loop is chance; more at discount 1
     max_regions: int = 128  # of the chain that looks for gaps
+    max_slots: int = 1400  # regions times actions, since the solve is dense
     region_rows: int = 10  # of each action in such a region
 
     # Rollouts. All were set on CartPole and Acrobot.

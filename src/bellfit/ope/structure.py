@@ -1,6 +1,6 @@
 """What the estimators and the learners find out about a log, whatever the policy. Each piece is found once."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from bellfit.batch.bounds import value_bounds
 from bellfit.batch.relevance import relevant_columns, steered_columns
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.history import History
+from bellfit.logs.timing import discount_a_row, with_carry
 from bellfit.ope.lstd.columns import Inputs, Sources
 from bellfit.ope.rollout.model import Model
 from bellfit.ope.settings import SETTINGS
@@ -23,10 +24,10 @@ class LogStructure:
     """All but the bounds come from the dataset's first part."""
 
     def __init__(self, data: Dataset, gamma: float, rng: np.random.Generator) -> None:
-        self.data = data
-        self.gamma = gamma
-        self.bounds = value_bounds(data.summary, gamma)
-        self.log = data.first
+        self.gamma = discount_a_row(data.first, gamma)
+        self.data = data if data.first.elapsed is None else data.transformed(partial(with_carry, gamma, self.gamma))
+        self.bounds = value_bounds(data.summary, self.gamma)
+        self.log = self.data.first
         self._relevance_rng, self._centres_rng, self._inputs_rng = rng.spawn(3)
 
     @cached_property
@@ -54,7 +55,11 @@ class LogStructure:
         points = Standardiser.of(sample.schema, sample.states).weighted(self.relevant * (1.0 + is_category))(
             sample.states
         )
-        count = np.clip(sample.rows // (SETTINGS.region_rows * sample.actions), 1, SETTINGS.max_regions)
+        count = np.clip(
+            sample.rows // (SETTINGS.region_rows * sample.actions),
+            1,
+            min(SETTINGS.max_regions, 1 + SETTINGS.max_slots // sample.actions),
+        )
         centres = place_centres(points, sample.visits, int(count), self._centres_rng)
         return nearest_centre(points, centres)[sample.of_point]
 
@@ -71,6 +76,8 @@ class LogStructure:
     def index(self) -> StateIndex | None:
         """The states, if they repeat enough for a table."""
         sample = self.sample
+        if sample.schema.amounts:  # Neighbouring amounts must share their evidence.
+            return None
         lone_share = np.count_nonzero(np.bincount(sample.of_point[self.log.point]) == 1) / self.log.transitions
         is_tiny = self.log.transitions < SETTINGS.few_states
         repeats = lone_share <= SETTINGS.max_lone_share or sample.has_no_neighbours or is_tiny
@@ -79,6 +86,6 @@ class LogStructure:
     @cached_property
     def model(self) -> Model | None:
         """A model of the dynamics, if they are nearly deterministic."""
-        if self.index or self.log.terminated.all():
+        if self.index or self.log.terminated.all() or self.log.elapsed is not None or self.log.schema.amounts:
             return None
         return Model.of(self.log, self.relevant, self.support)

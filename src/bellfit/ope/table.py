@@ -125,16 +125,16 @@ def action_spread(sample: Sample, support: Support, q: Floats, residuals: Floats
     return float(np.sqrt(max(mean, 0) + error))
 
 
-def _sums(episodes: int, part: PolicyLog) -> tuple[Sample, Floats]:
+def _sums(starts: float, part: PolicyLog) -> tuple[Sample, Floats]:
     points = np.bincount(part.sample.of_point)[:, None]
     probabilities = points * part.sample.state_means(part.logged_probabilities)
-    return part.sample.as_partial_sum(part.log.episodes / episodes), np.hstack([points, probabilities])
+    return part.sample.as_partial_sum(part.log.summary.starts / starts), np.hstack([points, probabilities])
 
 
 class Tabular:
     def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate:
         store = problem.data.store
-        sample, totals = merged(store.map(partial(_sums, problem.data.summary.episodes), problem.parts))
+        sample, totals = merged(store.map(partial(_sums, problem.data.summary.starts), problem.parts))
         probabilities = totals[:, 1:] / totals[:, :1]
         model = TabularModel(sample, StateIndex.of(sample), problem.gamma)
         support = Support.of(sample, model.index)
@@ -167,4 +167,4 @@ def _with_strays(estimate: Estimate, problem: Problem, support: Support, solutio
     shift = SETTINGS.stray_shift * estimate.gaps.stray_visits * action_spread(sample, support, q, residuals)
     half_range = max(np.abs(residuals).max(), np.ptp(fit.v)) / 2
     variance_terms = estimate.variance_terms | {"empty cells": float(estimate.gaps.stray_squares * half_range**2)}
-    return replace(estimate, variance_terms=variance_terms, bias_terms={"empty cells": shift})
+    return replace(estimate, variance_terms=variance_terms, bias_terms=estimate.bias_terms | {"empty cells": shift})

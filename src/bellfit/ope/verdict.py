@@ -19,6 +19,7 @@ _LEVEL = 0.95  # The verdict is about the log, so it does not move with the leve
 class Concern(Enum):
     NO_EPISODES_LEFT = auto()
     TOO_FEW_TO_SPLIT = auto()
+    UNADJUSTED = auto()
     LARGE_GAPS = auto()
     TOO_FEW_EPISODES = auto()
     UNSTABLE = auto()
@@ -29,6 +30,7 @@ class Concern(Enum):
     APPROXIMATION = auto()
     DISAGREEMENT = auto()
     MEMORY = auto()
+    DRIFT = auto()
     CONSTANT_REWARD = auto()
     NO_BASELINE = auto()
 
@@ -37,7 +39,7 @@ class Concern(Enum):
         return self.value < Concern.GAPS.value
 
 
-_OF_BIAS_TERMS = {"disagreement": Concern.DISAGREEMENT, "memory": Concern.MEMORY}
+_OF_BIAS_TERMS = {"disagreement": Concern.DISAGREEMENT, "memory": Concern.MEMORY, "drift": Concern.DRIFT}
 
 
 def verdict_of(concerns: list[Concern]) -> Verdict:
@@ -50,6 +52,7 @@ def concerns_about(estimate: Estimate, summary: Summary, bounds: ValueBounds) ->
     gaps = estimate.gaps
     half_width = errors.half_width(_LEVEL)
     fatal = {
+        Concern.UNADJUSTED: bool(estimate.confounders),
         Concern.LARGE_GAPS: gaps.chance > SETTINGS.max_gap_chance or gaps.share > SETTINGS.max_gap_share,
         Concern.TOO_FEW_EPISODES: estimate.effective_episodes < SETTINGS.min_episodes,
         Concern.UNSTABLE: not (estimate.stable and np.isfinite(half_width)),

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -12,9 +13,11 @@ from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
+from bellfit.logs.amounts import mixtures
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
+from bellfit.logs.summary import range_of
 from bellfit.policies.policy import Policy
 from bellfit.policies.training import without_training_episodes
 from bellfit.tables.table import InputTable, listed, read_table, shown
@@ -34,6 +37,7 @@ class TargetPolicy(ABC):
     """Probabilities of actions at a log's points. A policy never sees the adjusting columns."""
 
     generalises = True  # whether it can be asked about states that the log does not hold
+    follows_logged_action = False
 
     @abstractmethod
     def probabilities_at(self, log: Log) -> Target: ...
@@ -215,7 +219,19 @@ def _choices(log: Log, policy: Policy) -> Ints:
     return policy.choose(*policy.encode(frame.with_columns(others)))
 
 
+def at_amounts(log: Log, amounts: Floats) -> Target:
+    """Put an amount for each point on the log's numeric actions."""
+    grid = np.array(log.actions, float)
+    if not np.isfinite(amounts).all():
+        raise InputError(f"{_place(log, int(np.isfinite(amounts).argmin()))}: the policy's amount is no number.")
+    probabilities = mixtures(grid, log.schema.amounts or (grid[0], grid[-1]), amounts)
+    outside = amounts[~probabilities.any(axis=1)]
+    return Target(probabilities, tuple(float(f"{end:.6g}") for end in dict.fromkeys(range_of(outside))))
+
+
 def _from_labels(log: Log, labels: pl.Series) -> Target:
+    if log.schema.amounts and labels.dtype.is_numeric():
+        return at_amounts(log, labels.cast(pl.Float64).to_numpy())
     names = labels.unique().sort()
     if len(names) > len(log.actions) + _MAX_UNLOGGED:
         raise InputError(f"The policy names {len(names):,} different actions. Give labels from {list(log.actions)}.")
@@ -224,6 +240,10 @@ def _from_labels(log: Log, labels: pl.Series) -> Target:
 
 def _spread(log: Log, labels: Sequence[Label], probabilities: Floats) -> Target:
     """Move the columns of `probabilities`, one a label, to the log's actions."""
+    if log.schema.amounts and all(isinstance(label, int | float) for label in labels):
+        on_grid = at_amounts(log, np.array(labels, float)).probabilities
+        lacking = np.asarray(probabilities.any(axis=0) & ~on_grid.any(axis=1))
+        return Target(probabilities @ on_grid, tuple(compress(labels, lacking)))
     codes = log.schema.action_codes(labels)
     placing = (codes[:, None] == np.arange(len(log.actions))).astype(float)
     unlogged = (codes < 0) & probabilities.any(axis=0)

@@ -41,6 +41,15 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
     carriers = counted(max(1, round(estimate.effective_episodes)), _unit(summary))
     few = f"The estimate rests on about {carriers}, of the {summary.groups:,} scored"
     match concern:
+        case Concern.UNADJUSTED:
+            return [
+                f"`{name}` goes with both the action and the reward, and has too few rows a value to adjust for. Add "
+                "columns that say how its values differ, or log more rows of each."
+                for name in estimate.confounders
+            ]
+        case Concern.DRIFT:
+            size = number(estimate.bias_terms["drift"])
+            return [f"The later part of the record differs from the earlier. The interval is widened by {size}."]
         case Concern.LARGE_GAPS:
             return [*_gap_reasons(estimate.gaps, problem), *_worst_case(estimate, problem)]
         case Concern.GAPS:
@@ -66,8 +75,8 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
             ]
         case Concern.MEMORY:
             return [
-                "The same kind of fit misses the logged behaviour's own returns, so the state columns and the "
-                "summaries of the past leave out something that matters. The interval is widened by "
+                "An episode's past matters in a way that the state columns and the summaries of it do not capture for "
+                "this policy. The interval is widened by "
                 f"{number(estimate.bias_terms['memory'])}."
             ]
         case Concern.CONSTANT_REWARD:

@@ -4,7 +4,7 @@ Each is a fixed function of the action, or its closeness to what the policy does
 borrow from rows that disobey the policy.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -27,13 +27,18 @@ class ActionFactors:
     finer: list[int]  # only where the Bellman equation asks for them
 
     @classmethod
-    def of(cls, log: Log, probabilities: Floats) -> "ActionFactors":
+    def of(cls, log: Log, probabilities: Floats, follows_logged_action: bool) -> "ActionFactors":
         actions = len(log.actions)
         constant = np.ones((1, actions))
         if actions == 1:
             return cls(constant, (), [0], [], [])
-        if has_ordered_actions(log):
-            return cls._ordered(np.array(log.actions, float), np.bincount(log.action, minlength=actions))
+        if follows_logged_action:  # Closeness to such a policy is no function of the state and the action.
+            own = cls.of(log, probabilities, follows_logged_action=False)
+            roots, finer = ([index for index in some if index < len(own.fixed)] for some in (own.roots, own.finer))
+            return cls(own.fixed, (), roots, own.initial, finer)
+        if log.schema.amounts or has_ordered_actions(log):
+            ordered = cls._ordered(np.array(log.actions, float), np.bincount(log.action, minlength=actions) + 1e-3)
+            return replace(ordered, finer=ordered.finer[:-1]) if log.schema.amounts else ordered
         used = np.flatnonzero(probabilities.any(axis=0))
         if len(used) == 1:
             return cls(np.vstack([constant, np.eye(actions)[used]]), (), [0, 1], [], [])
@@ -42,7 +47,7 @@ class ActionFactors:
         return cls(fixed, (np.eye(actions),), [0, len(fixed)], list(range(1, len(fixed))), [])
 
     @classmethod
-    def _ordered(cls, amounts: Floats, rows: Ints) -> "ActionFactors":
+    def _ordered(cls, amounts: Floats, rows: Floats) -> "ActionFactors":
         """Neighbouring amounts share their evidence, through splines and kernels of two or more widths."""
         places = (np.cumsum(rows) - rows / 2) / rows.sum()  # so that a skewed amount has knots where its rows are
         coarse = _splines(amounts, places, SETTINGS.action_knots)

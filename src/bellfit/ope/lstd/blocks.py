@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.cluster import Kept, Workers
 from bellfit.base.kernels import in_threads
 from bellfit.logs.dataset import InMemory
@@ -32,7 +32,7 @@ class Block:
     reward: Floats
     discount: Floats  # 0 at a termination
     following: Ints  # the next point, within the block
-    start: Floats  # 1 at a start
+    start: Floats  # how many starts it stands for
     base_weight: Floats
     weight: Floats
 
@@ -41,6 +41,9 @@ def blocks_of(inputs: Inputs, factors: ActionFactors, gamma: float, part: Policy
     log = part.log
     count = -(-log.transitions // BLOCK_ROWS)
     block_of_row = (log.episode + log.step // _RUN) % count
+    block_of_start = log.point_episode % count
+    block_of_start[log.point] = block_of_row
+    discounts = log.discounts(gamma)
     bins = inputs.bins(part.source)
     weight = np.ones(log.transitions) if log.weight is None else log.weight
     weight = weight if log.propensity is None else weight / log.propensity
@@ -48,7 +51,7 @@ def blocks_of(inputs: Inputs, factors: ActionFactors, gamma: float, part: Policy
 
     def block(number: int) -> Block:
         rows = np.flatnonzero(block_of_row == number)
-        starts = log.starts[number::count]
+        starts = np.flatnonzero((block_of_start == number) & (log.start_counts > 0))
         passing = ~log.terminated[rows]
         is_inside = np.zeros(len(log.states), bool)
         is_inside[np.concatenate([log.point[rows], log.next_point[rows][passing], starts])] = True
@@ -68,9 +71,9 @@ def blocks_of(inputs: Inputs, factors: ActionFactors, gamma: float, part: Policy
             taken=np.ascontiguousarray(taken),
             mean=np.ascontiguousarray(mean),
             reward=at_points(log.reward[rows]),
-            discount=at_points(gamma * passing),
+            discount=at_points(discounts[rows]),
             following=at_points(place[log.next_point[rows]] * passing, 0),
-            start=1.0 * np.bincount(place[starts], minlength=len(points)),
+            start=sums(place[starts], log.start_counts[starts], len(points)),
             base_weight=at_points(weight[rows]),
             weight=at_points(weight[rows]),
         )

@@ -6,6 +6,7 @@ import numpy as np
 
 from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.base.statistics import spaced
+from bellfit.batch.adjustment import MAX_LEVELS, MIN_LEVEL_ROWS
 from bellfit.logs.history import History
 from bellfit.logs.log import Log
 from bellfit.ope.lstd.projections import Projections, find_projections
@@ -14,7 +15,6 @@ from bellfit.ope.settings import SETTINGS
 
 BINS = 256
 _EVEN_BINS = 64  # The others hold equal shares of the rows. These keep the tails from sharing one bin.
-_MAX_LEVELS = 1500  # of a category, since the solve is dense
 _MAX_POINTS = 20_000  # that place the bins
 
 
@@ -66,8 +66,8 @@ class Category:
     @classmethod
     def of(cls, source: int, values: Floats, levels: int) -> "Category":
         counts = np.bincount(np.nan_to_num(values, nan=levels).astype(int), minlength=levels + 1)
-        commonest = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
-        kept = commonest[counts[commonest] >= SETTINGS.min_level_rows]
+        commonest = np.argsort(-counts, kind="stable")[:MAX_LEVELS]
+        kept = commonest[counts[commonest] >= MIN_LEVEL_ROWS]
         bin_of_level = np.zeros(levels + 1, int)
         bin_of_level[kept] = np.arange(len(kept)) + 1
         return cls(source, bin_of_level)
@@ -137,7 +137,7 @@ class Inputs:
         if schema.clock is None:
             return cls(sources, tuple(columns), history_start, None)
         steps = np.arange(max(log.horizon or 0, int(values[schema.clock].max())) + 2)
-        clock = Category(schema.clock, np.minimum(steps, _MAX_LEVELS))
+        clock = Category(schema.clock, np.minimum(steps, MAX_LEVELS))
         return cls(sources, (*columns, clock), history_start, len(columns))
 
     def is_history(self, column: int) -> bool:

@@ -32,7 +32,8 @@ class GrownFit:
     def of(cls, problem: Problem, rng: np.random.Generator) -> "GrownFit":
         store = problem.data.store
         inputs = problem.structure.inputs
-        factors = ActionFactors.of(problem.first.log, problem.first.probabilities)
+        follows_logged_action = problem.policy is not None and problem.policy.follows_logged_action
+        factors = ActionFactors.of(problem.first.log, problem.first.probabilities, follows_logged_action)
         parts = store.keep(partial(blocks_of, inputs, factors, problem.gamma), problem.parts)
         growth = Growth(inputs, factors, rng)
         blocks = Blocks(store, parts, next(store.map(_first, parts[:1])))
@@ -55,7 +56,7 @@ class GrownFit:
         fits = problem.data.store.keep(job, problem.parts, self.system.blocks.parts)
         gaps = problem.gaps_by_region(problem.data.fetch(fits[0]).v)
         estimate = weighted_estimate("lstd", problem, fits)
-        return replace(estimate, bias_terms=self.bias_terms, gaps=gaps)
+        return replace(estimate, bias_terms=estimate.bias_terms | self.bias_terms, gaps=gaps)
 
     def q(self) -> Floats:
         """Return (points, actions) for the first part."""

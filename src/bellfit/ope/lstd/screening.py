@@ -20,6 +20,7 @@ from scipy import linalg
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.kernels import kernel
 from bellfit.base.statistics import normal_score, spaced
+from bellfit.batch.adjustment import MIN_LEVEL_ROWS
 from bellfit.ope.lstd.basis import Basis, Term, Terms
 from bellfit.ope.lstd.blocks import Block
 from bellfit.ope.lstd.columns import Category, Number
@@ -258,7 +259,7 @@ class Screen:
         weighted = features[0] * self._root_weight
         size = np.einsum("cp,cp->c", weighted, weighted, dtype=float)
         effective_rows = size**2 / np.maximum(np.einsum("cp,cp->c", weighted**2, weighted**2, dtype=float), 1e-300)
-        min_rows = max(SETTINGS.min_feature_rows * self._test_share, SETTINGS.min_level_rows)
+        min_rows = max(SETTINGS.min_feature_rows * self._test_share, MIN_LEVEL_ROWS)
 
         shared = linalg.cho_solve((factor, False), weighted_basis @ weighted.T, check_finite=False)
         remainder = features - shared.T.astype(np.float32) @ basis
