@@ -176,7 +176,7 @@ def is_continuous(table: InputTable, roles: Roles) -> bool:
     are_mostly_distinct = 2 * count > labels.count()
     if labels.dtype.is_float():
         return count > _MAX_DOSES or (count > 5 and are_mostly_distinct)
-    return count > MAX_ACTIONS or (count > _MAX_DOSES and are_mostly_distinct)
+    return count > _MAX_DOSES and are_mostly_distinct
 
 
 def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[str]) -> tuple[tuple[Label, ...], Ints]:

@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from bellfit.logs.origin import Origin
 from bellfit.base.arrays import Bools, Floats, Ints, sums
+from bellfit.logs.origin import Origin
 from bellfit.logs.schema import Schema, StateColumn
 from bellfit.logs.summary import Summary, range_of
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Kept
+from bellfit.logs.history import Recollection
 from bellfit.ope.clusters import ClusterInfluence
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.problem import Problem
@@ -34,6 +35,8 @@ class Estimate:
     bias_terms: dict[str, float] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
     stable: bool = True
+    instability: float = 0.0  # a variance: how far the folds' policies differ, where the policy is cross-fitted
+    history: tuple[Recollection, ...] = ()  # the summaries of the past that the rows showed to matter
     cluster_influences: tuple[ClusterInfluence, ...] = ()  # for each column within whose levels rows share their luck
     confounders: tuple[str, ...] = ()  # columns that it could not adjust for
     nuisances: list[Kept] = field(default_factory=list)  # a part each, or none where no rows are weighted

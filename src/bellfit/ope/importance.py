@@ -88,6 +88,7 @@ class DoublyRobust:
             bias_terms=estimate.bias_terms | bias_terms,
             gaps=gaps,
             stable=is_stable,
+            history=self.fitted.history,
         )
 
 

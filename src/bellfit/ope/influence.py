@@ -101,8 +101,18 @@ def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Est
         variance_terms=variance_terms,
         effective_episodes=effective_size(sizes / copies, copies),
         stable=_is_stable(problem, value, float(joined("weight").sum()), float(sizes.sum())),
+        instability=_instability(problem, nuisances),
         nuisances=nuisances,
     )
+
+
+def _instability(problem: Problem, nuisances: list[Kept]) -> float:
+    log = problem.first.log
+    if problem.first.instability is None:
+        return 0.0
+    fit = problem.data.fetch(nuisances[0])
+    noise = (fit.weights * studentised(fit)) ** 2 / (1 if log.count is None else log.count)
+    return float(noise @ problem.first.instability[log.point])
 
 
 def _drift(problem: Problem, influence: Floats) -> dict[str, float]:

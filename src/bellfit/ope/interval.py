@@ -33,6 +33,7 @@ class Uncertainty:
     below: float  # how much lower gaps could make the value
     above: float
     cluster_influences: tuple[ClusterInfluence, ...] = ()
+    instability: float = 0.0
 
     @classmethod
     def of(cls, estimate: Estimate, bounds: ValueBounds) -> "Uncertainty":
@@ -45,6 +46,7 @@ class Uncertainty:
             below=max(0.0, gaps.assumed - gaps.chance * bounds.low),
             above=max(0.0, gaps.chance * bounds.high - gaps.assumed),
             cluster_influences=estimate.cluster_influences,
+            instability=estimate.instability,
         )
 
     def __sub__(self, other: "Uncertainty") -> "Uncertainty":
@@ -57,15 +59,16 @@ class Uncertainty:
             below=self.below + other.above,
             above=self.above + other.below,
             cluster_influences=differences(self.cluster_influences, other.cluster_influences),
+            instability=self.instability + other.instability,
         )
 
     @property
     def standard_error(self) -> float:
         groups = len(self.influence)
         shared = sum(one.variance for one in self.cluster_influences)
-        return float(
-            np.sqrt(self.influence @ self.influence * groups / max(1, groups - 1) + shared + self.own_variance)
-        )
+        variance = float(self.influence @ self.influence) * groups / max(1, groups - 1) + shared
+        # Folds that choose by pure chance double the variance, and no more.
+        return float(np.sqrt(variance + min(self.instability, variance) + self.own_variance))
 
     @property
     def degrees_of_freedom(self) -> float:

@@ -25,13 +25,14 @@ class PolicyLog:
     source: Log  # the same, but with the actions told apart where `log` counts them as one
     logged_probabilities: Floats  # (points, actions); what a row lacks of 1 goes to actions that the log never takes
     unlogged: tuple[Label, ...] = ()
+    instability: Floats | None = None  # where the policy is cross-fitted
 
     @classmethod
     def of(cls, policy: TargetPolicy | None, log: Log) -> "PolicyLog":
         """The logged behaviour, None, is the only policy of a log whose actions all count as one."""
         if policy is not None:
             target = policy.probabilities_at(log)
-            return cls(log, log, target.probabilities, target.unlogged)
+            return cls(log, log, target.probabilities, target.unlogged, target.instability)
         schema = replace(log.schema, actions=log.schema.actions[:1])
         merged = replace(
             log, schema=schema, taken=np.zeros_like(log.taken), allowed=None, propensity=np.ones(log.transitions)
@@ -45,6 +46,24 @@ class PolicyLog:
     @cached_property
     def sample(self) -> Sample:
         return Sample.of(self.log)
+
+    @cached_property
+    def obeyed(self) -> "PolicyLog":
+        """For a table of a cross-fitted policy: rows that disobey their own fold's policy get an action of their own.
+
+        Otherwise a cell would pool them with the others, and score a choice on the very rows that made it.
+        """
+        if self.instability is None:
+            return self
+        log = self.log
+        share = self.probabilities[np.arange(len(log.states)), log.taken]
+        taken = np.where(share > 0, log.taken, len(log.actions))
+        allowed = None if log.allowed is None else np.pad(log.allowed, [(0, 0), (0, 1)], constant_values=True)
+        marked = replace(
+            log, schema=replace(log.schema, actions=(*log.schema.actions, "")), taken=taken, allowed=allowed
+        )
+        weighted = marked.weighted(np.where(share > 0, share, 1.0)[log.point])
+        return PolicyLog(weighted, self.source, np.pad(self.logged_probabilities, [(0, 0), (0, 1)]))
 
 
 @dataclass(frozen=True, eq=False)

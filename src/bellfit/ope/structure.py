@@ -1,5 +1,6 @@
 """What the estimators and the learners find out about a log, whatever the policy. Each piece is found once."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 
 import numpy as np
@@ -14,6 +15,7 @@ from bellfit.batch.bounds import value_bounds
 from bellfit.batch.relevance import relevant_columns, steered_columns
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.history import History
+from bellfit.logs.log import Log
 from bellfit.logs.timing import discount_a_row, with_carry
 from bellfit.ope.lstd.columns import Inputs, Sources
 from bellfit.ope.rollout.model import Model
@@ -29,6 +31,12 @@ class LogStructure:
         self.bounds = value_bounds(data.summary, self.gamma)
         self.log = self.data.first
         self._relevance_rng, self._centres_rng, self._inputs_rng = rng.spawn(3)
+        self._given = (data, gamma, rng)
+
+    def changed(self, change: Callable[[Log], Log], gamma: float | None = None) -> "LogStructure":
+        """Start afresh on a changed log, or with another discount."""
+        data, own_gamma, rng = self._given
+        return LogStructure(data.transformed(change), own_gamma if gamma is None else gamma, rng.spawn(1)[0])
 
     @cached_property
     def sample(self) -> Sample:

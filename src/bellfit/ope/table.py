@@ -36,6 +36,7 @@ class TableSolution:
     rows: Floats
 
     def nuisances(self, gamma: float, part: PolicyLog) -> Nuisances:
+        part = part.obeyed
         log = part.log
         state = np.searchsorted(self.keys, state_keys(part.sample))[part.sample.of_point]
         cell = (state[log.point], log.action)
@@ -126,6 +127,7 @@ def action_spread(sample: Sample, support: Support, q: Floats, residuals: Floats
 
 
 def _sums(starts: float, part: PolicyLog) -> tuple[Sample, Floats]:
+    part = part.obeyed
     points = np.bincount(part.sample.of_point)[:, None]
     probabilities = points * part.sample.state_means(part.logged_probabilities)
     return part.sample.as_partial_sum(part.log.summary.starts / starts), np.hstack([points, probabilities])
@@ -143,7 +145,9 @@ class Tabular:
         estimate = weighted_estimate("table", problem, fits)
 
         q = solution.q[np.searchsorted(solution.keys, state_keys(sample))]
-        gaps = find_gaps(model, support, probabilities, q, _NO_COLUMNS, problem.tried_elsewhere(sample.states))
+        tried = problem.tried_elsewhere(sample.states)
+        tried = None if tried is None else np.pad(tried, [(0, 0), (0, sample.actions - tried.shape[1])])
+        gaps = find_gaps(model, support, probabilities, q, _NO_COLUMNS, tried)
         estimate = replace(estimate, gaps=_named_by_region(gaps, model, probabilities, q))
         return _with_strays(estimate, problem, support, solution) if gaps.stray_visits else estimate
 
@@ -160,7 +164,7 @@ def _named_by_region(gaps: Gaps, model: TabularModel, probabilities: Floats, q: 
 
 def _with_strays(estimate: Estimate, problem: Problem, support: Support, solution: TableSolution) -> Estimate:
     """Allow for the cells that are empty by chance, and for which their state's mean stands in."""
-    sample = problem.first.sample
+    sample = problem.first.obeyed.sample
     fit = problem.data.fetch(estimate.nuisances[0])
     residuals = studentised(fit)
     q = solution.q[np.searchsorted(solution.keys, state_keys(sample))]

@@ -12,6 +12,7 @@ from bellfit.approx.support import Support, eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike, write_whole
+from bellfit.logs.history import History
 from bellfit.logs.schema import Label, Schema
 from bellfit.policies.observing import Observer
 from bellfit.tables.table import read_table
@@ -44,6 +45,8 @@ class Policy:
     min_rows: float = 1  # how many rows an action needs in a place to count as supported
     train_episodes: Ints = field(default_factory=_no_fingerprints)  # fingerprints of the episodes that shaped it
     test_episodes: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
+    history: History | None = None  # whose summaries are the last columns of the schema
+    values: QFunction | None = None  # where `function` only ranks the actions, as a tree does
 
     @property
     def actions(self) -> list[Label]:

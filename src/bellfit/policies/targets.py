@@ -31,6 +31,7 @@ _MAX_UNLOGGED = 1000
 class Target:
     probabilities: Floats  # (points, the log's actions); a row falls short of 1 by what goes to `unlogged`
     unlogged: tuple[Label, ...] = ()  # actions that the policy takes and the log never does
+    instability: Floats | None = None  # (points,) of a cross-fitted policy; it scales the noise of each point's row
 
 
 class TargetPolicy(ABC):

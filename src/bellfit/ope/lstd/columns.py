@@ -7,7 +7,7 @@ import numpy as np
 from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.base.statistics import spaced
 from bellfit.batch.adjustment import MAX_LEVELS, MIN_LEVEL_ROWS
-from bellfit.logs.history import History
+from bellfit.logs.history import History, Recollection
 from bellfit.logs.log import Log
 from bellfit.ope.lstd.projections import Projections, find_projections
 from bellfit.ope.lstd.walls import Wall, find_walls
@@ -142,6 +142,11 @@ class Inputs:
 
     def is_history(self, column: int) -> bool:
         return self.columns[column].source >= self.history_start
+
+    def summaries(self, columns: set[int]) -> tuple[Recollection, ...]:
+        """Return the summaries of the past among these columns."""
+        places = [self.columns[column].source - self.history_start for column in sorted(columns)]
+        return tuple(self.sources.history.summaries[place] for place in places if place >= 0)
 
     def bins(self, log: Log) -> Ints:
         """Return (columns, points)."""

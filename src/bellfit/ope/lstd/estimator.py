@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bellfit.base.arrays import Floats
+from bellfit.logs.history import Recollection
 from bellfit.ope.estimate import Estimate
 from bellfit.ope.influence import weighted_estimate
 from bellfit.ope.lstd.actions import ActionFactors
@@ -27,6 +28,7 @@ class GrownFit:
     factors: ActionFactors
     system: System
     bias_terms: dict[str, float]
+    history: tuple[Recollection, ...]
 
     @classmethod
     def of(cls, problem: Problem, rng: np.random.Generator) -> "GrownFit":
@@ -39,16 +41,19 @@ class GrownFit:
         blocks = Blocks(store, parts, next(store.map(_first, parts[:1])))
         last = growth.run(blocks, growth.initial_basis(problem.first.log.transitions))
         bias_terms = {}
+        history: tuple[Recollection, ...] = ()
         first_part = problem.data.fetch(last.system.blocks.parts[0]) if last.history else ()
         scores = (matched_score(problem.structure, first_part, last.system.solution, term) for term in last.history)
         if any(score > SETTINGS.matched_score for score in scores):
             opened = growth.with_history(last)
+            products = [term for term in opened.system.basis.terms if term.action or len(term.factors) > 1]
+            history = inputs.summaries({column for term in last.history + products for column in term.columns})
             if opened.system.cancellation <= SETTINGS.max_cancellation:
                 last = opened
             else:  # The past matters, but the log shows too few pasts like the policy's.
                 distance = abs(opened.system.solution.value - last.system.solution.value)
                 bias_terms["memory"] = distance + opened.system.rough_error
-        return cls(problem, factors, last.system, {"approximation": last.change} | bias_terms)
+        return cls(problem, factors, last.system, {"approximation": last.change} | bias_terms, history)
 
     def estimate(self) -> Estimate:
         problem = self.problem
@@ -56,7 +61,7 @@ class GrownFit:
         fits = problem.data.store.keep(job, problem.parts, self.system.blocks.parts)
         gaps = problem.gaps_by_region(problem.data.fetch(fits[0]).v)
         estimate = weighted_estimate("lstd", problem, fits)
-        return replace(estimate, bias_terms=estimate.bias_terms | self.bias_terms, gaps=gaps)
+        return replace(estimate, bias_terms=estimate.bias_terms | self.bias_terms, gaps=gaps, history=self.history)
 
     def q(self) -> Floats:
         """Return (points, actions) for the first part."""
