@@ -109,13 +109,17 @@ class Network:
         return NetworkFitter(self, sample, rng)
 
 
-def _transitions(sample: Sample) -> tuple[Ints, Ints]:
-    """Return the cell and the next state of each row, which is -1 after a termination."""
+def _transitions(sample: Sample) -> tuple[Ints, Ints, Floats]:
+    """Return the cell of each row, its next state, which is -1 after a termination, and its weight."""
     links = sample.successors.tocoo()
-    rows = np.rint(links.data * sample.count[links.row]).astype(int)
-    ended = np.rint(sample.count - np.bincount(links.row, rows, len(sample.count))).astype(int)
-    cell = np.concatenate([np.repeat(links.row, rows), np.repeat(np.arange(len(ended)), ended)])
-    return cell, np.concatenate([np.repeat(links.col, rows), np.full(ended.sum(), -1)])
+    going_on = links.data * sample.count[links.row]
+    ended = sample.count - np.bincount(links.row, going_on, len(sample.count))
+    cell = np.concatenate([links.row, np.arange(len(ended))])
+    following = np.concatenate([links.col, np.full(len(ended), -1)])
+    mass = np.concatenate([going_on, ended]).round(9)
+    rows = np.ceil(mass).astype(int)
+    link = np.repeat(np.arange(len(rows)), rows)
+    return cell[link], following[link], mass[link] / rows[link]
 
 
 class NetworkFitter:
@@ -141,7 +145,7 @@ class NetworkFitter:
         trainer = settings.trainer(self._inputs.shape[1], sample.actions, self._rng, greedy=problem.greedy)
         from bellfit.approx.network_training import Batches, Strengths
 
-        cell, following = _transitions(sample)
+        cell, following, mass = _transitions(sample)
         state, action, reward = sample.state[cell], sample.action[cell].astype(np.int32), sample.reward[cell]
         discount: Floats = problem.gamma * (following >= 0)
         # The network learns the distance from the best constant, in units of about the spread of the returns.
@@ -152,8 +156,9 @@ class NetworkFitter:
         # Rare rewards and endings are drawn more often and weigh less, so that they come as a signal and not as shocks.
         copies = 1 + (np.abs(surplus) / (2 * np.abs(surplus).mean() or 1)).astype(int)
         urn = np.repeat(np.arange(len(cell)), copies)
+        weight = mass * copies.mean() / copies
         weight, surplus, discount, choices = (
-            part.astype(np.float32) for part in (copies.mean() / copies, surplus / scale, discount, problem.choices)
+            part.astype(np.float32) for part in (weight, surplus / scale, discount, problem.choices)
         )
 
         needed = max(_STEPS_A_HORIZON * problem.steps, _PASSES * len(cell) / settings.batch)

@@ -64,8 +64,10 @@ class RegressorFitter:
         self._estimator.set_params(**{name: int(rng.integers(2**31)) for name in unseeded})
         self._standardiser = Standardiser.of(sample.schema, sample.states)
         self._x = _inputs(self._standardiser, sample.states)
-        # Repeat each cell by its count, since not every estimator takes weights.
-        rows = np.repeat(np.arange(len(sample.count)), np.maximum(sample.count.round(), 1).astype(int))
+        # Repeat each cell by its count, since not every estimator takes weights. Fractions are rounded at random.
+        start = rng.random() if (sample.count % 1).any() else 0.0
+        repeats = np.diff(np.floor(start + np.cumsum(sample.count)), prepend=0).astype(int)
+        rows = np.repeat(np.arange(len(sample.count)), repeats)
         self._rows = [rows[sample.action[rows] == action] for action in range(sample.actions)]
 
     def fit(self, targets: Floats) -> Floats:
