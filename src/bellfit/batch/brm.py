@@ -22,6 +22,7 @@ from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
 from bellfit.batch.bounds import discount
 from bellfit.batch.minimax import Choice, Learned, allowed_values, bind_members
 from bellfit.logs.log import Log
+from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
 
 _MAX_STEPS = 200
@@ -111,6 +112,7 @@ class _Span:
 
 def brm(log: Log, functions: Finite, *, gamma: float | None = None, double_sample: bool = False) -> Choice:
     """Return the member of a finite class with the least residual."""
+    log = in_memory(log).observed
     rows = _Residuals(log, gamma, double_sample)
     members = bind_members(functions, rows.sample)
     return Choice.of(log, members, np.array([rows.loss(q) for q in members.values]))
@@ -129,6 +131,7 @@ def linear_brm(
 
     `features` is a `Linear` class, or an array (states, actions, d) for a log whose one state column counts from 0.
     """
+    log = in_memory(log).observed
     rows = _Residuals(log, gamma, double_sample)
     span = _Span(rows, features, theta, seed)
     theta, loss = span.start, rows.loss(span.phi @ span.start)
@@ -168,6 +171,7 @@ def descend(
     """
     check_count("steps", steps, minimum=0, maximum=10**8)
     check_number("rate", rate, minimum=0)
+    log = in_memory(log).observed
     rows = _Residuals(log, gamma, double_sample=False)
     span = _Span(rows, features, theta, seed)
     theta = span.start

@@ -17,6 +17,7 @@ from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
 from bellfit.batch.bounds import discount
 from bellfit.logs.log import Log
+from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
 
 
@@ -79,6 +80,7 @@ def minimax(
     check_count("seed", seed, minimum=0)
     if helpers is not None and (isinstance(helpers, type) or not isinstance(helpers, FunctionClass)):
         raise InputError("helpers must be a function class, such as Finite(...), Table() or Linear().")
+    log = in_memory(log).observed
     sample = Sample.of(log)
     members = bind_members(functions, sample)
     losses = minimax_losses(sample, members.values, helpers or functions, discount(log.summary, gamma), seed)

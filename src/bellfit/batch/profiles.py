@@ -17,6 +17,7 @@ from bellfit.batch.bellman import Fit, fqi
 from bellfit.batch.bounds import discount
 from bellfit.batch.minimax import bind_members
 from bellfit.logs.log import Log
+from bellfit.logs.read import in_memory
 from bellfit.logs.schema import Schema, StateColumn
 from bellfit.policies.policy import Policy
 
@@ -36,6 +37,7 @@ class Masked:
 
 def mask_states(log: Log, functions: Finite) -> Masked:
     """Hide each state behind its profile. Every value-based algorithm runs on the result as it would on the log."""
+    log = in_memory(log).observed
     sample = Sample.of(log)
     bound = bind_members(functions, sample)
     actions = len(log.actions)
@@ -43,7 +45,7 @@ def mask_states(log: Log, functions: Finite) -> Masked:
     columns = tuple(StateColumn(f"f{number}({label})") for number in numbers for label in log.actions)
     states = np.hstack(list(bound.values))[sample.of_point]
     readers = [lambda profiles, at=number * actions: profiles[:, at : at + actions] for number in numbers]
-    masked = replace(log, schema=Schema(columns, log.schema.actions), states=states, horizon=None)
+    masked = replace(log, schema=Schema(columns, log.schema.actions), states=states, horizon=None, time_limit=None)
     return Masked(masked, Finite(readers), [bound.member(number) for number in numbers])
 
 
@@ -52,6 +54,7 @@ def learn_from_profiles(log: Log, functions: Finite, *, gamma: float | None = No
 
     An action that the log never takes with a profile gets the value -inf there.
     """
+    log = in_memory(log).observed
     masked = mask_states(log, functions)
     fit = fqi(masked.log, Table(), gamma=discount(log.summary, gamma))
     on_profiles = fit.policy

@@ -21,6 +21,7 @@ from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
 from bellfit.logs.log import ENDED, Log
+from bellfit.logs.read import in_memory
 from bellfit.online.classes import ValueClass, check_size, checked_layers
 from bellfit.online.episodes import MAX_EPISODES, Player, Row, Search
 
@@ -95,7 +96,7 @@ def glow(
         for table, links in zip(tables, functions.links, strict=True)
     ]
     check_size("GLOW's table of errors", copies * max(sizes))
-    offline = [[] for _ in tables] if log is None else _layers_of(log, functions)
+    offline = [[] for _ in tables] if log is None else _layers_of(in_memory(log).observed, functions)
     errors: list[dict[tuple[int, int], Floats]] = [{} for _ in tables]
     visits: list[Counter[tuple[int, int]]] = [Counter() for _ in tables]
     scales = 0.5 ** np.arange(copies)[:, None, None]
