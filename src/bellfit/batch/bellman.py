@@ -2,12 +2,12 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from bellfit.approx.protocol import Adaptive, Descending, Fitter
+from bellfit.approx.protocol import Adaptive, Descending, Fitter, FunctionClass, QFunction
 from bellfit.approx.regressor import as_function_class
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
@@ -19,6 +19,8 @@ from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.bounds import ValueBounds, discount, value_bounds
 from bellfit.batch.loop import Backup, Outcome, bellman_loop, maximising
+from bellfit.batch.prepare import prepare
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
@@ -59,7 +61,7 @@ def fqi(
     Runs exactly `iterations` backups from 0, or without that until the values are within `tol` of the fixed point,
     as a share of the largest. A fit that diverges raises; one that stops short warns, and has `converged` False.
     """
-    log = in_memory(log).observed
+    log, gamma = prepared(log, gamma)
 
     def rule(sample: Sample, support: Support) -> Backup:
         return maximising(eligible_actions(support(sample.states), sample.allowed))
@@ -79,13 +81,46 @@ def fqe(
     progress: Progress = silent,
 ) -> Fit:
     """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
-    log = in_memory(log).observed
+    log, gamma = prepared(log, gamma)
 
     def rule(sample: Sample, support: Support) -> Backup:
         probabilities = evaluated_probabilities(log, sample, support, policy)
         return lambda q: probabilities
 
     return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
+
+
+def prepared(source: Any, gamma: float | None) -> tuple[Log, float]:
+    """Return the log with its ends corrected as they are for `evaluate`, and the discount."""
+    log = in_memory(source).observed
+    return prepare(Dataset.of(log)).first, discount(log.summary, gamma)
+
+
+def greedy_policy(log: Log, function: QFunction, support: Support, function_class: FunctionClass, seed: int) -> Policy:
+    """Return the policy of a fit, on the user's columns alone."""
+    if log.time_limit is not None:
+        sample = _at_first_step(log, function, support)
+        fitter = function_class.bind(sample, np.random.default_rng(seed))
+        everywhere = maximising(np.ones((len(sample.states), sample.actions), bool))
+        bellman_loop(sample, fitter, everywhere, gamma=0.0, steps=1.0, iterations=1)
+        function = fitter.function()
+        support = support_of(sample, fitter)
+    return Policy(log.schema.observed, function, support, train_episodes=np.sort(log.fingerprints))
+
+
+def _at_first_step(log: Log, function: QFunction, support: Support) -> Sample:
+    """Return the log without its count of steps, with the fitted values of the first step in place of the rewards.
+
+    Where no episode begins with a state and an action, the earliest step that shows them stands in.
+    """
+    sample = Sample.of(log.observed)
+    earliest = np.full(len(sample.count), np.inf)
+    np.minimum.at(earliest, sample.of_row, log.step)
+    states = np.column_stack([sample.states[sample.state], np.zeros(len(earliest))])
+    cells = np.arange(len(earliest))
+    is_shown = support.inside(states) & (support(states)[cells, sample.action] > 0)
+    states[:, -1] = np.where(is_shown, 0, earliest)
+    return replace(sample, reward=function(states)[cells, sample.action])
 
 
 def evaluated_probabilities(log: Log, sample: Sample, support: Support, policy: Any) -> Floats:
@@ -129,13 +164,12 @@ def _fit(
     log: Log,
     function_class: Any,
     rule: Callable[[Sample, Support], Backup],
-    gamma: float | None,
+    gamma: float,
     iterations: int | None,
     tol: float | None,
     seed: int,
     progress: Progress,
 ) -> Fit:
-    gamma = discount(log.summary, gamma)
     check_count("seed", seed, minimum=0)
     if iterations is not None:
         check_count("iterations", iterations)
@@ -165,7 +199,7 @@ def _fit(
     converged = outcome.converged or (log.horizon is not None and (iterations or 0) >= log.horizon)
     if not converged:
         _report_shortfall(outcome, endless=gamma == 1 and iterations is None and fitter.linear)
-    policy = Policy(log.schema, fitter.function(), support, train_episodes=np.sort(log.fingerprints))
+    policy = greedy_policy(log, fitter.function(), support, function_class, seed)
     return Fit(policy, start_value, gamma, outcome.iterations, outcome.residual, converged)
 
 

@@ -20,12 +20,10 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import AccuracyWarning, LimitError
 from bellfit.base.kernels import blocks, in_threads, kernel, repeatable
-from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities, support_of
-from bellfit.batch.bounds import discount, value_bounds
+from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities, greedy_policy, prepared, support_of
+from bellfit.batch.bounds import value_bounds
 from bellfit.batch.loop import maximising
 from bellfit.logs.log import Log
-from bellfit.logs.read import in_memory
-from bellfit.policies.policy import Policy
 
 MAX_WEIGHTS = 20_000
 
@@ -113,6 +111,7 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
         sample.successors.data,
     )
     by_action, every_block = np.ascontiguousarray(probabilities.T), blocks(len(sample.count), _BLOCK)
+    is_weighted = bool((sample.count != 1).any())
     teams = _TEAMS if size * actions <= _MAX_TEAM_WEIGHTS else 1
 
     def team_sums(team: int) -> tuple[Floats, Floats]:
@@ -122,7 +121,7 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
             for action in range(actions):
                 cells = block.start + np.flatnonzero(sample.action[block] == action)
                 own = features.take(sample.state[cells], axis=0, out=pairs[0, : len(cells)], mode="clip")
-                if len(sample.count) < len(sample.of_row):
+                if is_weighted:
                     own *= np.sqrt(sample.count[cells, None])
                 grams[action] += own.T @ own
                 for following in taken:
@@ -138,8 +137,8 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
         check_count("seed", seed, minimum=0)
-        self.log = in_memory(log).observed
-        self.gamma = discount(self.log.summary, gamma)
+        self.log, self.gamma = prepared(log, gamma)
+        self._seed = seed
         self.sample = Sample.of(self.log)
         self.linear = features if isinstance(features, Linear) else Linear(features)
         self.feature_map = self.linear.feature_map(self.sample, np.random.default_rng(seed))
@@ -188,5 +187,5 @@ class _Problem:
         start_value = float(self.sample.starts @ v)
         check_attainable(start_value, value_bounds(self.log.summary, self.gamma))
         function = LinearFunction(self.feature_map, theta)
-        policy = Policy(self.log.schema, function, self.support, train_episodes=np.sort(self.log.fingerprints))
+        policy = greedy_policy(self.log, function, self.support, self.linear, self._seed)
         return Fit(policy, start_value, self.gamma, iterations, float(np.abs(backed_up - v).max()), converged)
