@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 import bellfit
 from bellfit.instances.worlds.business import Offers, Pricing
+from bellfit.instances.worlds.recording import Dropout, NoisyCopy
 
 minari = pytest.importorskip("minari")
 
@@ -158,3 +159,45 @@ def test_the_commands_read_a_datasets_folder(cli, tmp_path):
     scored = cli("evaluate", tmp_path / "offers", "--policy", tmp_path / "policy.bellfit", "--json").json
     assert scored["value"] == learned["value"]
     assert "roles are fixed" in cli("learn", tmp_path / "offers", "--action", "a", "--out", tmp_path).err
+
+
+def test_a_round_trip_keeps_dropouts_lone_rows_and_propensities(tmp_path):
+    world = Dropout()
+    log = world.read(world.table(world.behaviour, 150, np.random.default_rng(0)))
+    assert len(np.unique(log.episode)) < log.episodes
+    bellfit.write_minari(log, tmp_path)
+    back = bellfit.read_minari(tmp_path)
+    for name in ("states", "taken", "starts", "cut_off", "next_point", "propensity", "fingerprints"):
+        assert np.array_equal(getattr(back, name), getattr(log, name)), name
+    values = [
+        bellfit.fqi(one, bellfit.Table(), gamma=0.9).start_value
+        for one in (log, back, bellfit.read_minari(tmp_path, categorical="obs_0"))
+    ]
+    assert values == pytest.approx([values[0]] * 3, rel=0.01)
+
+
+def test_a_round_trip_keeps_an_unflagged_time_limit(tmp_path):
+    row = np.arange(200)
+    table = {"episode": row // 5, "x": row % 3, "action": row % 2, "reward": 1 + 0 * row, "terminated": row % 5 == 4}
+    bellfit.write_minari(bellfit.read_log(table), tmp_path)
+    fit = bellfit.fqi(bellfit.read_minari(tmp_path), bellfit.Table(), gamma=0.5)
+    assert fit.start_value == pytest.approx(2 - 0.5**4)
+
+
+def test_arrays_and_datasets_are_checked_for_leaks_and_can_be_vouched_for(tmp_path):
+    table = NoisyCopy().table(NoisyCopy().behaviour, 100, np.random.default_rng(0))
+    seen = table.select("heat", "salt", "rating").to_numpy()
+    arrays = (seen, (table["action"] == "water").cast(int), *table.select("reward", "terminated", "truncated"))
+    with pytest.raises(bellfit.BellfitError, match=r'the arrays: column "obs_2" .*noisy copy'):
+        bellfit.read_arrays(*arrays)
+    assert bellfit.read_arrays(*arrays, ignore="obs_2").state_columns == ["obs_0", "obs_1"]
+    assert len(bellfit.read_arrays(*arrays, state="obs_0,obs_1,obs_2").state_columns) == 3
+
+    rng = np.random.default_rng(0)
+    actions = rng.integers(-1, 2, size=(4, 51))
+    episodes = [(np.column_stack([rng.normal(size=51), taken]), taken[:-1], False) for taken in actions]
+    dataset(tmp_path, gym.spaces.Box(-9, 9, (2,), float), episodes)
+    with pytest.raises(bellfit.BellfitError, match='column "obs_1"'):
+        bellfit.read_log(tmp_path)
+    assert bellfit.read_log(tmp_path, ignore="obs_1").state_columns == ["obs_0"]
+    assert bellfit.read_minari(tmp_path, state=["obs_0", "obs_1"]).state_columns == ["obs_0", "obs_1"]

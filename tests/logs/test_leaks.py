@@ -112,8 +112,9 @@ def test_a_strong_honest_predictor_is_read(effect, selection):
 
 
 def test_propensities_clear_a_predictor_whose_selection_mimics_a_copy():
-    world = Tutoring(effect=0.4, noise=0.7, selection=1)
-    table = world.table(world.behaviour, 6000, np.random.default_rng(0)).with_columns(absences=pl.col("episode") % 3)
+    world = Tutoring(effect=0.47, noise=0.7, selection=1)
+    table = world.table(world.behaviour, 4000, np.random.default_rng(0))
+    table = table.with_columns(reward=pl.col("reward") + 0.05 * pl.col("absences"))
     assert "last_score" in world.read(table).state_columns
     with pytest.raises(InputError, match="noisy copy"):
         world.read(table.drop("propensity"))

@@ -2,17 +2,21 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import ArrayLike, NDArray
 
+from bellfit.base.checks import check_count
 from bellfit.base.errors import InputError
+from bellfit.logs.leakage import refuse_leaks
 from bellfit.logs.log import Log
-from bellfit.logs.read import in_memory, read_log
 from bellfit.logs.roles import Names
+from bellfit.logs.transitions import Settings, log_of
 from bellfit.tables.frames import check_width
+from bellfit.tables.table import read_table
 
 OBSERVATION = "obs"
 
@@ -28,6 +32,17 @@ def array_columns(observations: Any, name: str = OBSERVATION) -> dict[str, NDArr
     width = math.prod(values.shape[1:])
     check_width(width, "An observation")
     return {f"{name}_{index}": cells for index, cells in enumerate(values.reshape(len(values), width).T)}
+
+
+def discrete_columns(space: Any, name: str = OBSERVATION) -> dict[str, range]:
+    """Return the columns of a Gymnasium space that hold codes and not amounts, each with its codes."""
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        parts = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+        found = (discrete_columns(part, f"{name}_{key}") for key, part in parts)
+        return {column: codes for columns in found for column, codes in columns.items()}
+    return {name: range(space.start, space.start + space.n)} if isinstance(space, spaces.Discrete) else {}
 
 
 def _array(name: str, given: ArrayLike) -> NDArray[Any]:
@@ -88,10 +103,28 @@ def array_table(
     return pl.DataFrame({"episode": episode, "step": step} | columns | flags)
 
 
-def read_observed(table: pl.DataFrame, categorical: Names = None, horizon: int | None = None) -> Log:
+def read_observed(
+    frame: pl.DataFrame,
+    source: str,
+    *,
+    state: Names,
+    ignore: Names,
+    categorical: Names,
+    horizon: int | None,
+    is_checked: bool = False,
+) -> Log:
     """Read a table from `array_table`. Every part of the observation is state, even if it looks like an identifier."""
-    state = [name for name in table.columns if name.startswith(OBSERVATION)]
-    return in_memory(read_log(table, state=state, categorical=categorical, horizon=horizon))
+    if horizon is not None:
+        check_count("horizon", horizon, maximum=2**62 - 1)
+    table = replace(read_table(frame), name=source)
+    settings = Settings({}, state, ignore, categorical, None, horizon and int(horizon), allow_gaps=False)
+    named = settings.roles(table, [])
+    observed = [name for name in frame.columns if name.startswith(OBSERVATION) and name not in named.ignored]
+    settings = replace(settings, state=named.state or observed, ignore=named.ignored, categorical=named.categorical)
+    log, roles = log_of(table, settings)
+    if named.state is None and not is_checked:
+        refuse_leaks(log, roles, source)
+    return log
 
 
 def read_arrays(
@@ -102,6 +135,8 @@ def read_arrays(
     timeouts: ArrayLike | None = None,
     next_observations: Any = None,
     *,
+    state: Names = None,
+    ignore: Names = None,
     categorical: Names = None,
     horizon: int | None = None,
 ) -> Log:
@@ -109,7 +144,8 @@ def read_arrays(
 
     `terminals` is true where the process ended, and `timeouts` where only the record stops, as it does at the last
     row. Without `next_observations`, the row of a timeout serves only as the next state of the row before it.
-    The state columns are `obs_0`, `obs_1` and so on, or `obs` alone. `categorical` and `horizon` are as in `read_log`.
+    The state columns are `obs_0`, `obs_1` and so on, or `obs` alone. The keywords are as in `read_log`: `state` vouches
+    for columns that look as if they were written after the action.
     """
     table = array_table(observations, actions, rewards, terminals, timeouts, next_observations)
-    return read_observed(table, categorical, horizon)
+    return read_observed(table, "the arrays", state=state, ignore=ignore, categorical=categorical, horizon=horizon)

@@ -5,7 +5,6 @@ import math
 import os
 import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +14,11 @@ import polars as pl
 from bellfit.base.errors import BellfitError, InputError
 from bellfit.base.extras import require
 from bellfit.base.files import PathLike
-from bellfit.logs.arrays import OBSERVATION, array_columns, array_table, read_observed
+from bellfit.logs.arrays import array_columns, array_table, discrete_columns, read_observed
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
+from bellfit.logs.minari_extras import as_table, extras_of, infos_of, restored
 from bellfit.logs.roles import Names
-from bellfit.logs.schema import Schema
 from bellfit.tables.frames import check_width
 
 _METADATA = "metadata.json"
@@ -27,28 +26,41 @@ _OWN = "bellfit"  # the key of the metadata that Minari has no place for
 _MOST_ACTIONS = 100_000
 
 
-def read_minari(source: Any, *, categorical: Names = None, horizon: int | None = None) -> Log:
+def read_minari(
+    source: Any, *, state: Names = None, ignore: Names = None, categorical: Names = None, horizon: int | None = None
+) -> Log:
     """Read a Minari dataset: its folder, the id of one on this machine, or a loaded `MinariDataset`.
 
-    The state columns are named as by `collect`, and a Discrete observation is a category. A dataset from
-    `write_minari` comes back under its own names and labels. `categorical` and `horizon` are as in `read_log`.
+    The state columns are named as by `collect`, and a Discrete observation is a category. The keywords are as in
+    `read_log`. Without any, a dataset from `write_minari` comes back under its own names and labels.
     """
-    from gymnasium.spaces import Discrete
-
     require("minari", "minari.dataset._storages.hdf5_storage")  # It imports all that the extra brings.
     try:
         storage, indices = _opened(source)
-        table, own = _table(storage, indices), storage.metadata.get(_OWN)
-        if own is not None and categorical is None and horizon is None:
-            return _restored(table, own, indices)
+        episodes = _episodes(storage, indices)
+        own = storage.metadata.get(_OWN)
+        if own is None:
+            table = _table(episodes)
+        else:
+            log = restored(episodes, own)
+            if not (state or ignore or categorical) and horizon is None:
+                return log
+            table = as_table(log, own)
     except BellfitError:
         raise
     except ImportError as error:
         raise InputError(f"Minari cannot read {source}: {error}") from error
     except Exception as error:  # Minari and h5py raise errors of every kind, assertions included.
         raise InputError(f"{source} is damaged, or is not a Minari dataset ({error!r:.200}). Copy it again.") from error
-    is_code = isinstance(storage.observation_space, Discrete)
-    return read_observed(table, [OBSERVATION] if categorical is None and is_code else categorical, horizon)
+    return read_observed(
+        table,
+        os.fspath(source) if isinstance(source, str | os.PathLike) else "the dataset",
+        state=state or None,
+        ignore=ignore,
+        categorical=list(discrete_columns(storage.observation_space)) if categorical is None else categorical,
+        horizon=horizon,
+        is_checked=own is not None,
+    )
 
 
 def _opened(source: Any) -> tuple[Any, list[int]]:
@@ -89,7 +101,7 @@ def _width(space: Mapping[str, Any]) -> int:
     return math.prod(np.ravel(space["n"]).tolist() if space["type"] == "MultiBinary" else space.get("shape", ()))
 
 
-def _table(storage: Any, indices: list[int]) -> pl.DataFrame:
+def _episodes(storage: Any, indices: list[int]) -> list[dict[str, Any]]:
     from gymnasium.spaces import Discrete
 
     if not isinstance(storage.action_space, Discrete):
@@ -97,6 +109,10 @@ def _table(storage: Any, indices: list[int]) -> pl.DataFrame:
     episodes = [episode for episode in storage.get_episodes(indices) if len(episode["rewards"])]
     if not episodes:
         raise InputError("The dataset has no episodes. Collect some first.")
+    return episodes
+
+
+def _table(episodes: list[dict[str, Any]]) -> pl.DataFrame:
     seen = [array_columns(episode["observations"], "") for episode in episodes]
     lengths = np.array([len(episode["rewards"]) for episode in episodes])
     actions, rewards, terminated = (
@@ -114,22 +130,6 @@ def _table(storage: Any, indices: list[int]) -> pl.DataFrame:
 
     table = array_table(stacked(slice(-1)), actions, rewards, terminated, is_last, stacked(slice(1, None)))
     return table.with_columns(episode=np.repeat([episode["id"] for episode in episodes], lengths))
-
-
-def _restored(table: pl.DataFrame, own: Mapping[str, Any], indices: list[int]) -> Log:
-    """The observations are encoded states already, so only their meaning needs putting back."""
-    log, schema, kept = read_observed(table), Schema.from_plain(own["schema"]), np.unique(indices)
-    action_of = np.array([*(own["actions"].index(number) for number in log.actions), -1])
-    if len(schema.columns) != log.states.shape[1] or len(schema.actions) != len(own["actions"]):
-        raise ValueError("the saved names do not match the data")
-    return replace(
-        log,
-        schema=schema,
-        horizon=None if own["horizon"] is None else int(own["horizon"]),
-        taken=action_of[log.taken],
-        group=np.unique(np.array(own["groups"])[kept], return_inverse=True)[1],
-        fingerprints=np.array(own["fingerprints"], np.uint64)[kept],
-    )
 
 
 def write_minari(log: Log | LargeLog, folder: PathLike, *, dataset_id: str = "bellfit/log-v0") -> None:
@@ -159,23 +159,23 @@ def write_minari(log: Log | LargeLog, folder: PathLike, *, dataset_id: str = "be
     least = min(0, int(numbers.min())) if numbers.max() < _MOST_ACTIONS else int(numbers.min())
     episodes = np.split(np.arange(log.transitions), np.flatnonzero(np.diff(log.episode)) + 1)
 
+    observations = log.observed.states
+
     def buffer(rows: Any) -> Any:
         last, ended = rows[-1], log.terminated[rows]
         points = np.append(log.point[rows], log.point[last] if ended[-1] else log.next_point[last])
         outcomes: dict[str, Any] = {"rewards": log.reward[rows], "terminations": ended}
-        outcomes |= {"observations": log.states[points], "truncations": (rows == last) & ~ended}
-        return EpisodeBuffer(actions=numbers[log.action[rows]], **outcomes)
+        outcomes |= {"observations": observations[points], "truncations": (rows == last) & ~ended}
+        return EpisodeBuffer(actions=numbers[log.action[rows]], infos=infos_of(log, rows, points), **outcomes)
 
-    written = np.unique(log.episode)
-    own = {"schema": log.schema.to_plain(), "actions": numbers.tolist(), "horizon": log.horizon}
-    own |= {"groups": log.group[written].tolist(), "fingerprints": log.fingerprints[written].tolist()}
+    own = extras_of(log) | {"actions": numbers.tolist()}
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", suffix=".partial", dir=folder.parent) as scratch:
             (draft := Path(scratch, "dataset").absolute()).mkdir()
             storage = MinariStorage.new(
                 draft / "data",
-                spaces.Box(-np.inf, np.inf, log.states.shape[1:], np.float64),
+                spaces.Box(-np.inf, np.inf, observations.shape[1:], np.float64),
                 spaces.Discrete(int(numbers.max()) - least + 1, start=least),
             )
             storage.update_metadata({"dataset_id": dataset_id, "minari_version": minari.__version__, _OWN: own})

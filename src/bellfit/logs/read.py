@@ -12,6 +12,7 @@ from bellfit.base.progress import Progress, silent
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
+from bellfit.logs.minari import read_minari
 from bellfit.logs.roles import Names
 from bellfit.logs.transitions import Settings, log_of
 from bellfit.tables.cells import fold
@@ -74,11 +75,11 @@ def read_log(
         raise InputError(f"horizon is {horizon!r}. Give a whole number of steps, 1 or more.")
     horizon = None if horizon is None else int(horizon)
     if is_minari(source):
-        from bellfit.logs.minari import read_minari
-
-        if any((episode, step, action, reward, terminated, truncated, propensity, state, ignore, group, ends, sheet)):
-            raise InputError(f"{source} is a Minari dataset, whose roles are fixed. Give only a horizon or categories.")
-        return read_minari(source, categorical=categorical or None, horizon=horizon)
+        if any((episode, step, action, reward, terminated, truncated, propensity, group, ends, sheet)):
+            raise InputError(f"{source} is a Minari dataset, whose roles are fixed. Do not name their columns.")
+        return read_minari(
+            source, state=state or None, ignore=ignore or None, categorical=categorical or None, horizon=horizon
+        )
     if episode is None and horizon != 1 and fold(str(group)) == "episode":
         episode = group
     named = {"episode": episode, "step": step, "action": action, "reward": reward, "group": group}
