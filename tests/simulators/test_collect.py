@@ -42,3 +42,13 @@ def test_the_control_worlds_move_as_gymnasium_does(name, world):
     for column in (f"obs_{index}" for index in range(env.observation_space.shape[0])):
         assert following[column] == pytest.approx(table[f"next_{column}"].to_numpy(), abs=1e-4)
     assert (reward.tolist(), terminated.tolist()) == (table["reward"].to_list(), table["terminated"].to_list())
+
+
+def test_discrete_observations_are_labels():
+    table = bellfit.collect(gymnasium.make("Blackjack-v1"), rows=300)
+    assert all(column.categories for column in bellfit.read_log(table).schema.columns)
+    env = gymnasium.make("FrozenLake-v1", is_slippery=False)
+    log = bellfit.read_log(bellfit.collect(env, rows=6000))
+    assert log.schema.columns[0].categories[:3] == (0, 1, 2)
+    played = bellfit.collect(env, bellfit.fqi(log, bellfit.Linear(), gamma=0.9).policy, episodes=1)
+    assert played["reward"].to_list() == [0, 0, 0, 0, 0, 1]

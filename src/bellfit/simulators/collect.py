@@ -9,6 +9,8 @@ from gymnasium import spaces
 
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
+from bellfit.logs.arrays import discrete_columns
+from bellfit.logs.columns import MAX_CATEGORIES
 from bellfit.policies.policy import Policy
 from bellfit.simulators.gym import GymOnline
 
@@ -57,6 +59,11 @@ def decision_table(space: spaces.Space[Any], decisions: Sequence[Decision]) -> p
     )
 
 
+def _as_labels(column: str, codes: range) -> pl.Expr:
+    labels = pl.Enum(list(map(str, codes))) if len(codes) <= MAX_CATEGORIES else pl.Categorical()
+    return pl.col(column).cast(pl.String).cast(labels)
+
+
 def collect(
     env: Any,
     policy: Policy | Callable[[Any], int] | None = None,
@@ -70,7 +77,7 @@ def collect(
 
     `policy` is a bellfit policy, a function from an observation to an action, or None for uniform actions. With
     chance `epsilon` a uniform action replaces its choice. Propensities are recorded where they are certain: not for a
-    function, which may draw at random itself.
+    function, which may draw at random itself. A Discrete observation is a column of labels.
     """
     if episodes is None and rows is None:
         raise InputError("Say how much to collect, with episodes= or rows=.")
@@ -106,4 +113,5 @@ def collect(
                 break
             observation = following
         episode += 1
-    return decision_table(space, decisions)
+    coded = discrete_columns(space) | discrete_columns(space, "next_obs")
+    return decision_table(space, decisions).with_columns(_as_labels(*column) for column in coded.items())
