@@ -7,7 +7,7 @@ import pytest
 import bellfit
 from bellfit.approx.network import _transitions
 from bellfit.approx.sample import Sample
-from bellfit.batch.bellman import prepared
+from bellfit.batch.bellman import Prepared
 from bellfit.instances.worlds.recording import Dropout
 
 WORLD = Dropout()
@@ -51,7 +51,7 @@ def test_weights_count_where_no_two_rows_share_a_state():
     assert bellfit.lstd(log, PROPOSAL, bellfit.Linear(), gamma=0.9).start_value == pytest.approx(exact, abs=1e-6)
     assert bellfit.fqe(log, PROPOSAL, LinearRegression(), gamma=0.9).start_value == pytest.approx(exact, abs=0.1)
 
-    weighted = prepared(log, 0.9)[0]
+    weighted = Prepared.of(log, 0.9).log
     _, following, weight = _transitions(Sample.of(weighted))
     assert weight[following < 0].sum() == pytest.approx(weighted.weight[weighted.terminated].sum())
 
@@ -79,3 +79,12 @@ def test_an_unflagged_time_limit_is_counted_and_hidden(algorithm, greedy, tmp_pa
     assert fit.q({"mood": [0, 1]}) == pytest.approx(np.array([[1 + later, 2 + later]] * 2), rel=0.03)
     fit.policy.save(tmp_path / "policy")
     assert bellfit.load_policy(tmp_path / "policy").act({"mood": [0, 1]}) == ["work", "work"]
+
+
+def test_the_plain_algorithms_discount_by_elapsed_time():
+    row = np.arange(60)
+    table = {"episode": row // 3, "step": np.array([0, 1, 4])[row % 3], "x": row % 3, "action": 0 * row}
+    log = bellfit.read_log(table | {"reward": 1 + 0 * row, "terminated": row % 3 == 2}, per=1, categorical="x")
+    for fit in (bellfit.fqi(log, bellfit.Table(), gamma=0.5), bellfit.lspi(log, bellfit.Linear(), gamma=0.5)):
+        assert fit.start_value == pytest.approx(1 + 0.5 + 0.5**4, rel=1e-3)
+        assert fit.gamma == 0.5

@@ -201,3 +201,26 @@ def test_arrays_and_datasets_are_checked_for_leaks_and_can_be_vouched_for(tmp_pa
         bellfit.read_log(tmp_path)
     assert bellfit.read_log(tmp_path, ignore="obs_1").state_columns == ["obs_0"]
     assert bellfit.read_minari(tmp_path, state=["obs_0", "obs_1"]).state_columns == ["obs_0", "obs_1"]
+
+
+@pytest.mark.parametrize(
+    ("episodes", "options"),
+    [
+        (20, {"adjust": "site", "outcomes": "cost", "per": 2}),
+        (20, {"action": "dose", "continuous": True}),
+        (1, {}),
+        (400, {"horizon": 1, "count": "site"}),
+    ],
+)
+def test_a_round_trip_keeps_the_further_roles(episodes, options, tmp_path):
+    rng = np.random.default_rng(0)
+    row = np.arange(400)
+    table = dict(zip(("x", "reward", "cost", "dose"), rng.normal(size=(4, len(row))), strict=True))
+    table |= {"episode": row * episodes // len(row), "step": row, "site": 1 + row % 2, "action": row % 3}
+    log = bellfit.read_log(table, ends="truncated", **options)
+    bellfit.write_minari(log, tmp_path)
+    back = bellfit.read_minari(tmp_path)
+    assert (back.schema, back.has_starts, back.outcome_names) == (log.schema, log.has_starts, log.outcome_names)
+    assert np.array_equal(transitions(back), transitions(log))
+    for name in ("weight", "outcomes", "elapsed", "count", "position", "amount"):
+        assert np.array_equal(getattr(back, name), getattr(log, name)), name

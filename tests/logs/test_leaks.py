@@ -127,3 +127,8 @@ def test_propensities_of_a_logger_that_rules_actions_out_blame_no_column():
         return np.where(state["on_hand"][:, None] > 4, [0.5, 0.5, 0], [0, 0.3, 0.7])
 
     assert world.read(world.table(logger, 300, np.random.default_rng(0))).state_columns == ["on_hand"]
+
+
+def test_a_column_named_to_adjust_is_checked_too():
+    with pytest.raises(InputError, match=r'"rating" .*noisy copy.*out of --adjust'):
+        read_log(drawn(NoisyCopy()), adjust="rating")

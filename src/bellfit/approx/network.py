@@ -116,7 +116,7 @@ def _transitions(sample: Sample) -> tuple[Ints, Ints, Floats]:
     ended = sample.count - np.bincount(links.row, going_on, len(sample.count))
     cell = np.concatenate([links.row, np.arange(len(ended))])
     following = np.concatenate([links.col, np.full(len(ended), -1)])
-    mass = np.concatenate([going_on, ended]).round(9)
+    mass = np.concatenate([going_on, ended]).round(9).clip(0)
     rows = np.ceil(mass).astype(int)
     link = np.repeat(np.arange(len(rows)), rows)
     return cell[link], following[link], mass[link] / rows[link]

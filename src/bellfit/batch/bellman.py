@@ -19,10 +19,10 @@ from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.bounds import ValueBounds, discount, value_bounds
 from bellfit.batch.loop import Backup, Outcome, bellman_loop, maximising
-from bellfit.batch.prepare import prepare
-from bellfit.logs.dataset import Dataset
+from bellfit.batch.prepare import correct_ends
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
+from bellfit.logs.timing import discount_a_row, with_carry
 from bellfit.policies.policy import Policy
 from bellfit.policies.targets import as_target
 
@@ -61,12 +61,12 @@ def fqi(
     Runs exactly `iterations` backups from 0, or without that until the values are within `tol` of the fixed point,
     as a share of the largest. A fit that diverges raises; one that stops short warns, and has `converged` False.
     """
-    log, gamma = prepared(log, gamma)
+    prepared = Prepared.of(log, gamma)
 
     def rule(sample: Sample, support: Support) -> Backup:
         return maximising(eligible_actions(support(sample.states), sample.allowed))
 
-    return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
+    return _fit(prepared, function_class, rule, iterations, tol, seed, progress)
 
 
 def fqe(
@@ -81,19 +81,27 @@ def fqe(
     progress: Progress = silent,
 ) -> Fit:
     """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
-    log, gamma = prepared(log, gamma)
+    prepared = Prepared.of(log, gamma)
 
     def rule(sample: Sample, support: Support) -> Backup:
-        probabilities = evaluated_probabilities(log, sample, support, policy)
+        probabilities = evaluated_probabilities(prepared.log, sample, support, policy)
         return lambda q: probabilities
 
-    return _fit(log, function_class, rule, gamma, iterations, tol, seed, progress)
+    return _fit(prepared, function_class, rule, iterations, tol, seed, progress)
 
 
-def prepared(source: Any, gamma: float | None) -> tuple[Log, float]:
-    """Return the log with its ends corrected as they are for `evaluate`, and the discount."""
-    log = in_memory(source).observed
-    return prepare(Dataset.of(log)).first, discount(log.summary, gamma)
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    log: Log  # with its ends corrected as they are for `evaluate`
+    gamma: float
+    row_gamma: float  # The backups use this. It differs where the discount applies per elapsed time.
+
+    @classmethod
+    def of(cls, source: Any, gamma: float | None) -> "Prepared":
+        log = in_memory(source).observed
+        gamma = discount(log.summary, gamma)
+        row_gamma = discount_a_row(log, gamma)
+        return cls(correct_ends(log.time_limit, with_carry(gamma, row_gamma, log)), gamma, row_gamma)
 
 
 def greedy_policy(log: Log, function: QFunction, support: Support, function_class: FunctionClass, seed: int) -> Policy:
@@ -161,15 +169,16 @@ def check_attainable(value: float, bounds: ValueBounds) -> None:
 
 @repeatable()
 def _fit(
-    log: Log,
+    prepared: Prepared,
     function_class: Any,
     rule: Callable[[Sample, Support], Backup],
-    gamma: float,
     iterations: int | None,
     tol: float | None,
     seed: int,
     progress: Progress,
 ) -> Fit:
+    log = prepared.log
+    gamma = prepared.row_gamma
     check_count("seed", seed, minimum=0)
     if iterations is not None:
         check_count("iterations", iterations)
@@ -200,7 +209,7 @@ def _fit(
     if not converged:
         _report_shortfall(outcome, endless=gamma == 1 and iterations is None and fitter.linear)
     policy = greedy_policy(log, fitter.function(), support, function_class, seed)
-    return Fit(policy, start_value, gamma, outcome.iterations, outcome.residual, converged)
+    return Fit(policy, start_value, prepared.gamma, outcome.iterations, outcome.residual, converged)
 
 
 def _report_shortfall(outcome: Outcome, *, endless: bool) -> None:

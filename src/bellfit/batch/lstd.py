@@ -20,7 +20,7 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.base.checks import check_count
 from bellfit.base.errors import AccuracyWarning, LimitError
 from bellfit.base.kernels import blocks, in_threads, kernel, repeatable
-from bellfit.batch.bellman import Fit, check_attainable, evaluated_probabilities, greedy_policy, prepared, support_of
+from bellfit.batch.bellman import Fit, Prepared, check_attainable, evaluated_probabilities, greedy_policy, support_of
 from bellfit.batch.bounds import value_bounds
 from bellfit.batch.loop import maximising
 from bellfit.logs.log import Log
@@ -137,7 +137,9 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
         check_count("seed", seed, minimum=0)
-        self.log, self.gamma = prepared(log, gamma)
+        self._prepared = Prepared.of(log, gamma)
+        self.log = self._prepared.log
+        self.gamma = self._prepared.row_gamma
         self._seed = seed
         self.sample = Sample.of(self.log)
         self.linear = features if isinstance(features, Linear) else Linear(features)
@@ -188,4 +190,4 @@ class _Problem:
         check_attainable(start_value, value_bounds(self.log.summary, self.gamma))
         function = LinearFunction(self.feature_map, theta)
         policy = greedy_policy(self.log, function, self.support, self.linear, self._seed)
-        return Fit(policy, start_value, self.gamma, iterations, float(np.abs(backed_up - v).max()), converged)
+        return Fit(policy, start_value, self._prepared.gamma, iterations, float(np.abs(backed_up - v).max()), converged)

@@ -10,9 +10,10 @@ from bellfit.logs.time_limit import with_clock
 
 
 def prepare(data: Dataset) -> Dataset:
+    """Settle what the adjusting columns do, and correct the ends."""
+    return settle_adjustment(data).transformed(partial(correct_ends, data.first.time_limit))
+
+
+def correct_ends(time_limit: int | None, log: Log) -> Log:
     """Count the steps where the ends show a time limit, and weigh the rows for censoring."""
-    return settle_adjustment(data).transformed(partial(_prepared, data.first.time_limit))
-
-
-def _prepared(time_limit: int | None, log: Log) -> Log:
     return correct_censoring(log if time_limit is None else with_clock(log, time_limit))

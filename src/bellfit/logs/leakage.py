@@ -17,14 +17,20 @@ _TESTED = 40_000
 
 def refuse_leaks(log: Log, roles: Roles, source: str) -> None:
     """Raise an error that names a column which seems to be known only after the action."""
-    columns = [index for index in range(len(log.schema.columns)) if index != log.schema.clock]
+    columns = [
+        index
+        for index, column in enumerate(log.schema.columns)
+        if index != log.schema.clock and column.name not in log.optional_adjusting
+    ]
     if log.transitions < _ENOUGH:
         return
     for column, finding in _leaks(log, roles, columns):
         name = shown(log.schema.columns[column].name)
+        is_adjusting = column >= len(log.schema.observed.columns)
         raise InputError(
             f"{source}: column {name} {finding}, so it seems to leak what is not known before the action. Leave it "
-            f"out with --ignore {name}. If it is known beforehand, list all the state columns in --state."
+            f"out {'of --adjust, and ignore it ' * is_adjusting}with --ignore {name}. If it is known beforehand, list "
+            "all the state columns in --state."
         )
 
 

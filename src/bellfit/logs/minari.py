@@ -193,7 +193,7 @@ def _check_writable(log: Log, folder: Path) -> None:
     if log.allowed is not None:
         raise InputError("A Minari dataset cannot rule actions out. Read the log with its allowed_ columns ignored.")
     goes_on = np.diff(log.episode) == 0
-    if not log.has_starts or (log.next_point[:-1] != log.point[1:])[goes_on].any():
+    if (not log.has_starts and log.position is None) or (log.next_point[:-1] != log.point[1:])[goes_on].any():
         raise InputError(
             "A Minari dataset holds whole episodes, but this log has transitions that do not lead to its next row. "
             "Give it an episode column, and start a new episode after each break."

@@ -15,10 +15,12 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.logs.arrays import array_columns
 from bellfit.logs.labels import EMPTY
 from bellfit.logs.log import ENDED, Log
+from bellfit.logs.origin import Origin
+from bellfit.logs.records import in_blocks, is_few_long_records
 from bellfit.logs.schema import Schema
 from bellfit.logs.time_limit import find_time_limit
 
-_BY_STEP = ("propensity", "weight")
+_BY_STEP = ("propensity", "weight", "outcomes", "elapsed", "count", "position")
 
 
 def extras_of(log: Log) -> dict[str, Any]:
@@ -31,6 +33,9 @@ def extras_of(log: Log) -> dict[str, Any]:
     return {
         "schema": replace(log.schema, adjusting=0).to_plain(),
         "adjusting": log.schema.adjusting,
+        "optional_adjusting": log.optional_adjusting,
+        "outcome_names": log.outcome_names,
+        "reward": log.origin.reward,
         "horizon": log.horizon,
         "places": order.tolist(),
         "groups": log.group[order].tolist(),
@@ -46,6 +51,8 @@ def infos_of(log: Log, rows: Ints, points: Ints) -> dict[str, Floats] | None:
     for name in _BY_STEP:
         if (values := getattr(log, name)) is not None:
             infos[name] = np.insert(values[rows], 0, np.nan, axis=0)
+    if log.amount is not None:
+        infos["amount"] = log.amount[points]
     if log.schema.adjusting:
         infos["adjusting"] = log.states[points, -log.schema.adjusting :]
     return infos or None
@@ -80,7 +87,7 @@ def restored(episodes: list[dict[str, Any]], own: Mapping[str, Any]) -> Log:
     log = Log(
         schema=schema,
         horizon=None if own["horizon"] is None else int(own["horizon"]),
-        has_starts=True,
+        has_starts="position" not in infos,
         labelled=True,
         notes=(),
         states=states,
@@ -95,10 +102,21 @@ def restored(episodes: list[dict[str, Any]], own: Mapping[str, Any]) -> Log:
         group=np.unique(np.array(own["groups"])[kept], return_inverse=True)[1],
         fingerprints=np.array(own["fingerprints"], np.uint64)[kept],
         cut_off=lasts[~is_ended & (taken[lasts] != EMPTY)],
+        origin=Origin(reward=str(own.get("reward", "reward"))),
+        amount=_amounts(episodes, kept, sizes) if "amount" in infos else None,
+        outcome_names=tuple(own.get("outcome_names", ())),
+        optional_adjusting=tuple(own.get("optional_adjusting", ())),
         **by_step,
     )
     _check(log, own)
-    return replace(log, time_limit=find_time_limit(log))
+    if limit := find_time_limit(log):
+        return replace(log, time_limit=limit)
+    return in_blocks(log) if log.has_starts and is_few_long_records(log) else log
+
+
+def _amounts(episodes: list[dict[str, Any]], kept: list[int], sizes: Ints) -> Floats:
+    amounts = {episode["id"]: episode["infos"]["amount"] for episode in episodes}
+    return np.concatenate([amounts.get(entry, [np.nan])[:size] for entry, size in zip(kept, sizes, strict=True)])
 
 
 def _states(episode: Mapping[str, Any]) -> Floats:

@@ -75,8 +75,9 @@ def read_log(
         raise InputError(f"horizon is {horizon!r}. Give a whole number of steps, 1 or more.")
     horizon = None if horizon is None else int(horizon)
     if is_minari(source):
-        if any((episode, step, action, reward, terminated, truncated, propensity, group, ends, sheet)):
-            raise InputError(f"{source} is a Minari dataset, whose roles are fixed. Do not name their columns.")
+        columns = (episode, step, action, reward, terminated, truncated, propensity, group, adjust, outcomes, count)
+        if any((*columns, ends, sheet, continuous, per)):
+            raise InputError(f"{source} is a Minari dataset, whose roles are fixed. Leave out the options for roles.")
         return read_minari(
             source, state=state or None, ignore=ignore or None, categorical=categorical or None, horizon=horizon
         )
