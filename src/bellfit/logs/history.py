@@ -1,13 +1,16 @@
 """Summaries of an episode's past, for processes whose state columns leave something out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain, count
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.base.errors import InputError
 from bellfit.base.kernels import kernel
 from bellfit.logs.log import Log
-from bellfit.logs.schema import Label, StateColumn
+from bellfit.logs.schema import Label, Schema, StateColumn
+from bellfit.tables.cells import fold
 
 MAX_ACTIONS = 8  # Only the commonest actions get summaries of their own.
 NEGLIGIBLE_TAIL = 0.02  # the discounted chance of outlasting a record. Set on the thin wall.
@@ -33,11 +36,24 @@ class Recollection:
     """One summary of the earlier rows."""
 
     kind: str  # previous, recent, total or mean
-    action: Label | None = None  # whose indicator it sums, or None for the reward
+    action: Label | None = None  # whose indicator it sums, or None for the reward or the amount
+    of_amount: bool = False  # where the actions are amounts
+    suffix: str = field(default="", compare=False)  # sets the name apart from a column of the user's
 
     @property
     def name(self) -> str:
-        return f"{self.kind}_{'reward' if self.action is None else self.action}"
+        subject = "amount" if self.of_amount else "reward" if self.action is None else self.action
+        return f"{self.kind}_{subject}{self.suffix}"
+
+    @property
+    def of_reward(self) -> bool:
+        return self.action is None and not self.of_amount
+
+    @property
+    def adjusting_column(self) -> StateColumn:
+        """Its column in a log that scores a policy. The name is the same for every policy."""
+        subject = "amount" if self.of_amount else "reward" if self.action is None else f"action {self.action}"
+        return StateColumn(f"({self.kind} {subject})")
 
 
 @dataclass(frozen=True)
@@ -56,21 +72,42 @@ class History:
         unrecorded = log.unrecorded_share(gamma)
         action_kinds = ("previous", "recent", "total")[: 3 if unrecorded <= NEGLIGIBLE_TAIL else 2]
         reward_kinds = ("previous", "recent", "mean")[: 3 if unrecorded <= SHORT_TAIL else 1]
-        # One action is left out, since it is whatever the others are not.
-        tracked = np.sort(np.argsort(-np.bincount(log.action), kind="stable")[: MAX_ACTIONS + 1])[1:]
-        of_actions = [Recollection(kind, log.schema.actions[action]) for action in tracked for kind in action_kinds]
-        return cls((*of_actions, *map(Recollection, reward_kinds)))
+        if log.amount is not None:
+            of_actions = [Recollection(kind, of_amount=True) for kind in action_kinds]
+        else:
+            # One action is left out, since it is whatever the others are not.
+            tracked = np.sort(np.argsort(-np.bincount(log.action), kind="stable")[: MAX_ACTIONS + 1])[1:]
+            of_actions = [Recollection(kind, log.schema.actions[code]) for code in tracked for kind in action_kinds]
+        roles = [name for name in log.origin.keywords.values() if isinstance(name, str)]
+        in_use = [*log.schema.header, *log.extras.columns, *log.outcome_names, *roles]
+        return cls(_named_apart([*of_actions, *map(Recollection, reward_kinds)], in_use))
+
+    @property
+    def names(self) -> list[str]:
+        return [summary.name for summary in self.summaries]
 
     @property
     def columns(self) -> tuple[StateColumn, ...]:
-        return tuple(StateColumn(summary.name) for summary in self.summaries)
+        return tuple(map(StateColumn, self.names))
 
-    def summarise(self, actions: tuple[Label, ...], taken: Ints, reward: Floats, previous: Ints) -> Floats:
-        """Return (points, summaries). `taken` indexes `actions`, and `previous` is an earlier point, or -1."""
-        codes = {label: code for code, label in enumerate(actions)}
-        amounts = [reward if one.action is None else taken == codes.get(one.action, -2) for one in self.summaries]
+    @property
+    def uses_rewards(self) -> bool:
+        return any(summary.of_reward for summary in self.summaries)
+
+    @property
+    def uses_actions(self) -> bool:
+        return not all(summary.of_reward for summary in self.summaries)
+
+    def summarise(self, schema: Schema, taken: Ints, amount: Floats, reward: Floats, previous: Ints) -> Floats:
+        """Return (points, summaries). `taken` indexes the schema's actions. `previous` is an earlier point, or -1."""
+
+        def summed(summary: Recollection) -> Floats | Bools:
+            if summary.action is None:
+                return amount if summary.of_amount else reward
+            return np.asarray((taken == _code(schema, summary.action)) & (taken >= 0))
+
         fades = np.array([*(_FADES[one.kind] for one in self.summaries), 1.0])
-        totals = _fading_sums(np.column_stack([*amounts, np.ones(len(reward))]), previous, fades)
+        totals = _fading_sums(np.column_stack([*map(summed, self.summaries), np.ones(len(reward))]), previous, fades)
         for column, summary in zip(totals.T, self.summaries, strict=False):
             if summary.kind == "mean":
                 column /= np.maximum(totals[:, -1], 1)
@@ -79,8 +116,51 @@ class History:
         return totals[:, :-1]
 
     def at_points(self, log: Log) -> Floats:
-        previous = np.full(len(log.states), -1)
-        previous[log.next_point[~log.terminated]] = log.point[~log.terminated]
+        """Return (points, summaries): those that `adjusting` has put in the log, or else from its rows."""
+        places = {column.name: place for place, column in enumerate(log.schema.columns)}
+        stored = [places.get(summary.adjusting_column.name) for summary in self.summaries]
+        if stored and None not in stored:
+            return log.states[:, np.array(stored)]
         reward = np.zeros(len(log.states))
         reward[log.point] = log.reward
-        return self.summarise(log.schema.actions, log.taken, reward, previous)
+        amount = _amounts(log) if any(summary.of_amount for summary in self.summaries) else reward
+        return self.summarise(log.schema, log.taken, amount, reward, _previous_points(log))
+
+    def adjusting(self, log: Log) -> Log:
+        """Return the log with the summaries as adjusting columns. They then outlast any selection of its rows."""
+        for summary, values in zip(self.summaries, self.at_points(log).T, strict=True):
+            if summary.adjusting_column not in log.schema.columns:
+                log = log.adjusted_for(summary.adjusting_column, values)
+        return log
+
+
+def _named_apart(summaries: list[Recollection], in_use: list[str]) -> tuple[Recollection, ...]:
+    taken = set(map(fold, in_use))
+    named = []
+    for summary in summaries:
+        variants = chain([summary], (replace(summary, suffix=f"_{number}") for number in count(2)))
+        named.append(next(variant for variant in variants if fold(variant.name) not in taken))
+        taken.add(fold(named[-1].name))
+    return tuple(named)
+
+
+def _code(schema: Schema, action: Label) -> int:
+    """Another log may write the label in another way."""
+    return schema.actions.index(action) if action in schema.actions else int(schema.action_codes([action])[0])
+
+
+def _amounts(log: Log) -> Floats:
+    if log.amount is not None:
+        return log.amount
+    if any(isinstance(label, str) for label in log.actions):
+        raise InputError("The policy sums the earlier amounts, and this log's actions are not numbers. Correct them.")
+    return np.array(log.actions, float)[log.taken]
+
+
+def _previous_points(log: Log) -> Ints:
+    previous = np.full(len(log.states), -1)
+    # A row follows the one before even where that one's `next_` cells differ, or a block of a long record ended.
+    follows = log.step[1:] > 0 if log.position is None else np.diff(log.position) > 0
+    previous[log.point[1:][follows]] = log.point[:-1][follows]
+    previous[log.next_point[~log.terminated]] = log.point[~log.terminated]
+    return previous

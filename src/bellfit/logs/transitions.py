@@ -115,7 +115,7 @@ def log_of(
         horizon=horizon,
         has_starts=has_starts,
         labelled=labels is not None,
-        origin=Origin.of(table.name, roles.reward, settings),
+        origin=Origin.of(order, roles, settings),
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),

@@ -1,12 +1,13 @@
 """A policy that acts on raw rows."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from bellfit.approx.decision_tree import DecisionTree
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
@@ -15,6 +16,7 @@ from bellfit.base.files import PathLike, write_whole
 from bellfit.logs.history import History
 from bellfit.logs.schema import Label, Schema
 from bellfit.policies.observing import Observer
+from bellfit.policies.recalling import Layout, Recaller
 from bellfit.tables.table import read_table
 
 _REACH = 0.25  # of a column's logged range
@@ -37,6 +39,7 @@ class Policy:
     """Takes the action of the highest value among those that are allowed and that the log supports.
 
     `rows` is anything that `read_log` reads, or a dict of columns. It needs the state columns; others are ignored.
+    A policy with a history also needs each episode's rows from the first on, or the columns in `history_columns`.
     """
 
     schema: Schema
@@ -47,6 +50,7 @@ class Policy:
     test_episodes: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
     history: History | None = None  # whose summaries are the last columns of the schema
     values: QFunction | None = None  # where `function` only ranks the actions, as a tree does
+    layout: Layout = field(default_factory=Layout)
 
     @property
     def actions(self) -> list[Label]:
@@ -54,27 +58,60 @@ class Policy:
 
     @property
     def state_columns(self) -> list[str]:
-        return [column.name for column in self.schema.columns]
+        return [column.name for column in self.row_schema.columns]
+
+    @property
+    def history_columns(self) -> list[str]:
+        """The summaries of an episode's earlier rows that the policy reads."""
+        return [] if self.history is None else self.history.names
+
+    @cached_property
+    def row_schema(self) -> Schema:
+        """What the policy reads from the row itself."""
+        own = len(self.schema.columns) - len(self.history_columns)
+        return replace(self.schema, columns=self.schema.columns[:own]) if self.history_columns else self.schema
 
     def act(self, rows: Any) -> list[Label]:
         """Return one action label a row."""
         return self.labels(self.choose(*self.encode(rows)))
 
-    def act_on(self, observation: Any, step: int | None = None, allowed: Any = None) -> Label:
+    def act_on(self, observation: Any, step: int | None = None, allowed: Any = None, history: Any = None) -> Label:
         """Return the action for one observation, quickly enough for a control loop.
 
         `observation` is what a Gymnasium environment gives, a dict by state column, or the columns' values in order.
-        With a horizon, `step` counts from 0. `allowed` has one flag for each of `actions`.
+        With a horizon, `step` counts from 0. `allowed` has one flag for each of `actions`. `history` holds the
+        episode's earlier rows: a table, a list of dicts, or a list of (action, reward) pairs.
         """
         if allowed is not None:
             allowed = np.asarray(allowed).reshape(1, -1) != 0
             if allowed.size != len(self.schema.actions) or not allowed.any():
                 raise InputError(f"allowed needs one flag for each of {self.actions}, and at least one that is true.")
-        return self.schema.actions[self.choose(self._observer(observation, step), allowed)[0]]
+        if self._recaller is None:
+            state = self._observer(observation, step)
+        else:
+            summaries, step = self._recaller.after(history, observation, step)
+            state = np.hstack([self._observer(observation, step), summaries])
+        return self.schema.actions[self.choose(state, allowed)[0]]
 
     @cached_property
     def _observer(self) -> Observer:
-        return Observer(self.schema)
+        return Observer(self.row_schema)
+
+    @cached_property
+    def _recaller(self) -> Recaller | None:
+        return Recaller(self.history, self.schema, self.layout) if self.history and self.history.summaries else None
+
+    def q(self, rows: Any) -> Floats:
+        """Return (rows, actions), in the order of `actions`: the estimated value of each action."""
+        return self.action_values(self.encode(rows)[0])
+
+    def action_values(self, states: Floats) -> Floats:
+        """Return `q` for encoded states."""
+        if self.values is None and isinstance(self.function, DecisionTree):
+            raise InputError("This policy only ranks the actions, and holds no values. Learn it with `learn`.")
+        if not len(states):
+            return np.zeros((0, len(self.schema.actions)))
+        return (self.function if self.values is None else self.values)(self._within_reach(states))
 
     def probabilities(self, rows: Any) -> Floats:
         """Return (rows, actions), in the order of `actions`: 1 for the action taken, and 0 for the others."""
@@ -92,15 +129,21 @@ class Policy:
 
     def encode(self, rows: Any) -> tuple[Floats, Bools | None]:
         """Return the encoded states of raw rows, and what is allowed in them."""
-        table = read_table(rows, header=self.schema.header)
-        return self.schema.encode(table), self.schema.encode_allowed(table)
+        table = read_table(rows, header=self.row_schema.header)
+        states = self.row_schema.encode(table)
+        if self._recaller is not None:
+            states = np.hstack([states, self._recaller.at_rows(table)])
+        return states, self.schema.encode_allowed(table)
 
     def choose(self, states: Floats, allowed: Bools | None = None) -> Ints:
         """Return the index of the action for each encoded state."""
         if not len(states):
             return np.zeros(0, np.int64)
-        q = self.function(states if self._reach is None else np.clip(states, *self._reach))
-        return self.best(q, states, allowed)
+        is_tree = isinstance(self.function, DecisionTree)  # It is flat beyond the log, and must act as it is written.
+        return self.best(self.function(states if is_tree else self._within_reach(states)), states, allowed)
+
+    def _within_reach(self, states: Floats) -> Floats:
+        return states if self._reach is None else np.clip(states, *self._reach)
 
     def counts(self, states: Floats) -> Floats:
         """Return (rows, actions): how often the log took each action in each state's place."""
@@ -130,4 +173,5 @@ class Policy:
         return labels
 
     def __repr__(self) -> str:
-        return f"Policy(state_columns={self.state_columns}, actions={self.actions})"
+        history = f", history_columns={self.history_columns}" if self.history_columns else ""
+        return f"Policy(state_columns={self.state_columns}{history}, actions={self.actions})"

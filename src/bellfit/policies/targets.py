@@ -49,6 +49,10 @@ class TargetPolicy(ABC):
         extras = log.extras[like] if log.extras.width else log.extras
         return self.probabilities_at(replace(log, states=states, allowed=allowed, extras=extras)).probabilities
 
+    def with_what_it_reads(self, data: Dataset) -> Dataset:
+        """Add, as adjusting columns, what the policy decides by beyond the state. Call it before selecting episodes."""
+        return data
+
     def without_training_episodes(self, data: Dataset) -> Dataset:
         """Return the episodes that took no part in choosing the policy."""
         return data
@@ -159,12 +163,12 @@ class LearnedTarget(TargetPolicy):
     policy: Policy
 
     def probabilities_at(self, log: Log) -> Target:
-        chosen = np.eye(len(self.policy.actions))[_choices(log.observed, self.policy)]
+        chosen = np.eye(len(self.policy.actions))[_choices(log, self.policy)]
         is_same = self.policy.schema.actions == log.actions
         return Target(chosen) if is_same else _spread(log, self.policy.actions, chosen)
 
     def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
-        schema = self.policy.schema
+        schema = self.policy.row_schema
         if schema.clock is not None and options.get("horizon") is None:
             raise InputError("This policy was learned with a horizon, and counts the steps. Give the same --horizon.")
         for index, column in enumerate(schema.columns):
@@ -172,6 +176,15 @@ class LearnedTarget(TargetPolicy):
                 table.require(column.name, "The policy decides by it. Add it, or rename the column that holds it.")
         codes = [one.name for one in schema.columns if one.categories and not isinstance(one.categories[0], str)]
         return _adding(options, "categorical", codes)
+
+    def probabilities_elsewhere(self, log: Log, states: Floats, like: Ints) -> Floats:
+        if self.policy.history is not None and log.schema.observed != self.policy.schema:
+            log = self.policy.history.adjusting(log)
+            states = np.hstack([states, log.states[like, states.shape[1] :]])
+        return super().probabilities_elsewhere(log, states, like)
+
+    def with_what_it_reads(self, data: Dataset) -> Dataset:
+        return data if self.policy.history is None else data.transformed(self.policy.history.adjusting)
 
     def without_training_episodes(self, data: Dataset) -> Dataset:
         return without_training_episodes(data, self.policy)
@@ -213,11 +226,17 @@ def _frame(log: Log) -> pl.DataFrame:
 
 
 def _choices(log: Log, policy: Policy) -> Ints:
-    if policy.schema == log.schema:
-        return policy.choose(log.states, log.allowed)
-    frame = _frame(log)  # Another log has other codes, so go through the labels.
-    others = [column for column in log.extras if column.name not in frame.columns]
-    return policy.choose(*policy.encode(frame.with_columns(others)))
+    observed = log.observed
+    if policy.schema == observed.schema:
+        return policy.choose(observed.states, log.allowed)
+    states, allowed = observed.states, log.allowed
+    if policy.row_schema != observed.schema:
+        frame = _frame(observed)  # Another log has other codes, so go through the labels.
+        table = read_table(frame.with_columns(column for column in log.extras if column.name not in frame.columns))
+        states, allowed = policy.row_schema.encode(table), policy.schema.encode_allowed(table)
+    if policy.history is not None:
+        states = np.hstack([states, policy.history.at_points(log)])
+    return policy.choose(states, allowed)
 
 
 def at_amounts(log: Log, amounts: Floats) -> Target:

@@ -1,5 +1,8 @@
 """Recognising the episodes that chose a policy, so that they never score it."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 
 from bellfit.approx.sample import row_keys
@@ -7,6 +10,23 @@ from bellfit.base.arrays import Ints
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
+from bellfit.policies.recalling import Layout
+
+
+def stamped(
+    policy: Policy, data: Dataset, train: Dataset, test: Dataset, gamma: float, recipe: dict[str, Any] | None
+) -> Policy:
+    """Return the policy with what its file tells of its origin.
+
+    `data` is the log as it was read, `train` chose the policy, and `test` is the rest. `recipe` holds the keywords of
+    `learn`, or is None if a file cannot hold them.
+    """
+    return replace(
+        policy,
+        train_episodes=np.sort(train.fingerprints),
+        test_episodes=np.sort(test.fingerprints),
+        layout=Layout.of(data.first.origin),
+    )
 
 
 def without_training_episodes(data: Dataset, policy: Policy) -> Dataset:

@@ -47,7 +47,7 @@ class Decisions:
 
 def decide(policy: Policy, listing: Listing, sheet: str | None = None) -> Decisions:
     """Act on each row. All are decided before any is written, and those of a large table wait in a temporary file."""
-    chunks = iter_chunks(listing, policy.schema.header, sheet)
+    chunks = iter_chunks(listing, policy.row_schema.header, sheet)
     batches = iter([list(chunks)]) if _needs_whole_episodes(policy) else ([chunk] for chunk in chunks)
     decided = _decide_batches(policy, batches)
     first = list(islice(decided, 2))
@@ -60,7 +60,7 @@ def decide(policy: Policy, listing: Listing, sheet: str | None = None) -> Decisi
 
 def _needs_whole_episodes(policy: Policy) -> bool:
     """Whether a row's action may depend on other rows, which may lie in any chunk."""
-    return policy.schema.counted_by is not None
+    return policy.schema.counted_by is not None or bool(policy.history_columns)
 
 
 def _decide_batches(policy: Policy, batches: Iterator[Sequence[Chunk]]) -> Iterator[Decided]:

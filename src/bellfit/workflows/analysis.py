@@ -69,6 +69,8 @@ class Analysis:
         """Set each policy against the baseline, on the episodes that took no part in choosing any of them."""
         everyone = [*policies, self.baseline] if self.baseline and self.baseline not in policies else policies
         for policy in everyone:
+            data = policy.with_what_it_reads(data)
+        for policy in everyone:
             data = policy.without_training_episodes(data) if data.parts else data
         if not data.parts:
             return [Evaluation([Concern.NO_EPISODES_LEFT]) for _ in policies]

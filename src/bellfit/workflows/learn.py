@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from bellfit.base.cluster import connected
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
@@ -18,6 +16,7 @@ from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.problem import Problem
 from bellfit.ope.verdict import Concern
 from bellfit.policies.targets import LearnedTarget
+from bellfit.policies.training import stamped
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learned import learned_result
 from bellfit.workflows.result import Result
@@ -47,8 +46,7 @@ def learn(
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, baseline=baseline)
         train, test = train_and_test(prepare(data), analysis.stream("split"))
         learned = learner.fit(for_learning(train), analysis.gamma, analysis.stream("learning"), progress)
-        fingerprints = {"train_episodes": np.sort(train.fingerprints), "test_episodes": np.sort(test.fingerprints)}
-        policy = replace(learned.policy, **fingerprints)  # type: ignore[arg-type]
+        policy = stamped(learned.policy, data, train, test, analysis.gamma, None)
         if not test.parts:
             return Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
         progress("scoring", 0, 1)
