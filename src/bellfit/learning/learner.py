@@ -6,9 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from bellfit.base.progress import Progress
-from bellfit.learning.last_backup import LastBackup
-from bellfit.ope.structure import LogStructure
-from bellfit.policies.cross_fitted import CrossFitted
+from bellfit.logs.dataset import Dataset
 from bellfit.policies.policy import Policy
 
 
@@ -27,8 +25,6 @@ class Trial:
 class Learned:
     policy: Policy
     trials: list[Trial]
-    backup: LastBackup | None = None  # None where the policy is not simply greedy for fitted values
-    cross_fitted: CrossFitted | None = None  # the same learner, as the folds see it
 
     @property
     def method(self) -> str:
@@ -38,4 +34,4 @@ class Learned:
 
 
 class Learner(Protocol):
-    def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned: ...
+    def fit(self, data: Dataset, gamma: float, rng: np.random.Generator, progress: Progress) -> Learned: ...
