@@ -1,6 +1,9 @@
 """The policy file. A policy is a tree of dataclasses, stored as JSON that names each part and points to its arrays."""
 
 import pkgutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,11 +11,14 @@ import numpy as np
 from bellfit.base.archive import archive_bytes, read_archive
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
+from bellfit.base.outputs import holds
 from bellfit.logs.schema import Schema
 from bellfit.policies.format import PARTS
 from bellfit.policies.policy import Policy
 
 _NAMES = {part.location: name for name, part in PARTS.items()}
+_POLICY_FILE = "policy.bellfit"
+_SQL_FILE = "policy.sql"
 
 
 def policy_bytes(policy: Policy) -> bytes:
@@ -38,6 +44,29 @@ def policy_bytes(policy: Policy) -> bytes:
         return {"part": name, "fields": {key: described(value, f"{path}.{key}") for key, value in fields.items()}}
 
     return archive_bytes("policy", described(policy, "policy"), arrays)
+
+
+def policy_files(policy: Policy) -> dict[str, bytes]:
+    """Return what `learn` writes of a policy, by file name."""
+    files = {_POLICY_FILE: policy_bytes(policy)}
+    return files | {_SQL_FILE: _sql_bytes(policy)} if policy.is_tree else files
+
+
+@contextmanager
+def replacing_policy(folder: PathLike) -> Iterator[None]:
+    """Remove the SQL of the folder's policy, if a policy that is no tree replaces it. Any other SQL is the user's."""
+    policy_path = Path(folder, _POLICY_FILE)
+    sql_path = Path(folder, _SQL_FILE)
+    is_ours = False
+    with suppress(InputError):
+        is_ours = sql_path.is_file() and holds(sql_path, _sql_bytes(load_policy(policy_path)))
+    yield
+    if is_ours and not load_policy(policy_path).is_tree:
+        sql_path.unlink(missing_ok=True)
+
+
+def _sql_bytes(policy: Policy) -> bytes:
+    return f"{policy.to_sql()}\n".encode()
 
 
 def load_policy(path: PathLike) -> Policy:

@@ -17,6 +17,7 @@ from bellfit.logs.history import History
 from bellfit.logs.schema import Label, Schema
 from bellfit.policies.observing import Observer
 from bellfit.policies.recalling import Layout, Recaller
+from bellfit.policies.sql import SqlWriter
 from bellfit.tables.table import read_table
 
 _REACH = 0.25  # of a column's logged range
@@ -107,7 +108,7 @@ class Policy:
 
     def action_values(self, states: Floats) -> Floats:
         """Return `q` for encoded states."""
-        if self.values is None and isinstance(self.function, DecisionTree):
+        if self.values is None and self.is_tree:
             raise InputError("This policy only ranks the actions, and holds no values. Learn it with `learn`.")
         if not len(states):
             return np.zeros((0, len(self.schema.actions)))
@@ -121,6 +122,18 @@ class Policy:
         """Return, for each row, whether the log held states like it and took the chosen action there."""
         states, allowed = self.encode(rows)
         return self.covers(states, self.choose(states, allowed))
+
+    def to_sql(self) -> str:
+        """Return a constant or a tree as one SQL expression, which gives the same actions as `act`."""
+        if not isinstance(self.function, DecisionTree):
+            raise InputError("Only a constant or a tree can be written as SQL. Learn one with --method tree.")
+        summaries = () if self.history is None else self.history.summaries
+        return SqlWriter(self.schema, summaries, self.layout).expression(self.function)
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether the policy is a small tree, or a constant."""
+        return isinstance(self.function, DecisionTree)
 
     def save(self, path: PathLike) -> None:
         from bellfit.policies.file import policy_bytes
@@ -139,8 +152,8 @@ class Policy:
         """Return the index of the action for each encoded state."""
         if not len(states):
             return np.zeros(0, np.int64)
-        is_tree = isinstance(self.function, DecisionTree)  # It is flat beyond the log, and must act as it is written.
-        return self.best(self.function(states if is_tree else self._within_reach(states)), states, allowed)
+        # A tree is flat beyond the log, and must act as it is written.
+        return self.best(self.function(states if self.is_tree else self._within_reach(states)), states, allowed)
 
     def _within_reach(self, states: Floats) -> Floats:
         return states if self._reach is None else np.clip(states, *self._reach)

@@ -23,7 +23,7 @@ _KEYWORDS = {"CASE", "WHEN", "THEN", "ELSE", "END", "AND", "OR", "NOT", "IN", "I
 _KEYWORDS |= {"BETWEEN", "LIKE", "ILIKE", "AS"}
 _FUNCTIONS_OF_A_ROW = (
     *("ABS", "CAST", "CEIL", "COALESCE", "EXP", "FLOOR", "GREATEST", "IF", "IFNULL", "LEAST", "LENGTH", "LN"),
-    *("LOWER", "MOD", "NULLIF", "POWER", "ROUND", "SQRT", "SUBSTR", "TRIM", "UPPER"),
+    *("LOWER", "MOD", "NULLIF", "POWER", "REPLACE", "ROUND", "SQRT", "SUBSTR", "TRIM", "UPPER"),
 )
 _TYPES = {"INT", "INTEGER", "BIGINT", "REAL", "FLOAT", "DOUBLE", "TEXT", "VARCHAR", "BOOLEAN", "DATE", "TIMESTAMP"}
 _EXAMPLE = "CASE WHEN wear > 4 THEN 'replace' ELSE 'keep' END"
@@ -143,6 +143,8 @@ def _is_name(word: str, previous: str, following: str) -> bool:
     upper = word.upper()
     if upper in ("SELECT", "FROM"):
         raise InputError(f"A rule is one expression of a row, with no {upper}. Write it like {_EXAMPLE}.")
+    if (previous, upper) == ("DOUBLE", "PRECISION"):
+        return False
     if upper in _KEYWORDS or (upper in _TYPES and (previous == "AS" or following == "'")):
         return False
     if following == "(" and upper not in _FUNCTIONS_OF_A_ROW:

@@ -18,7 +18,7 @@ from bellfit.ope.evaluation import Evaluation, Recommendation
 from bellfit.ope.interval import Interval
 from bellfit.ope.outlook import RareLoss, Settling, rare_loss, settling
 from bellfit.ope.verdict import Verdict
-from bellfit.policies.file import policy_bytes
+from bellfit.policies.file import policy_files, replacing_policy
 from bellfit.policies.targets import as_target
 from bellfit.report import answer, reproduction
 from bellfit.report.policy_summary import PolicySummary, summarise_policy
@@ -209,7 +209,7 @@ class Result:
             "thin": described_spots(self.spots),
             "command": command or self._in_python(),
         }
-        files = {"policy.bellfit": policy_bytes(self.policy)} if self.learned else {}
+        files = policy_files(self.policy) if self.learned else {}
         return files | {"result.json": (to_json(fields) + "\n").encode(), "report.html": result_page(fields | page)}
 
     def page_context(self) -> dict[str, Any]:
@@ -217,7 +217,8 @@ class Result:
 
     def save(self, folder: PathLike, *, command: str | None = None) -> list[Path]:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
-        return save_outputs("learn" if self.learned else "evaluate", folder, self.files(command))
+        with replacing_policy(folder):
+            return save_outputs("learn" if self.learned else "evaluate", folder, self.files(command))
 
     def _policy_summary(self) -> PolicySummary:
         log = self.example
