@@ -4,7 +4,7 @@ A database may hold a column in its own type or as text, as after an import of C
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -48,7 +48,7 @@ class SqlWriter:
     def _leaf(self, leaf: Leaf) -> str:
         """The best action that the log's `allowed_` columns leave open, or NULL if they leave none."""
         flags = self.schema.allowed_columns(InputTable(pl.DataFrame(schema=self.schema.log_flags), "The log", str))
-        clauses = []
+        clauses: list[str] = []
         for action in leaf.ranking:
             label = _literal(self.schema.actions[action])
             if action not in flags:
@@ -111,7 +111,7 @@ def _case(clauses: list[str]) -> str:
     return _BREAK.join(["CASE", *("  " + clause.replace(_BREAK, _BREAK + "  ") for clause in clauses), "END"])
 
 
-def _is_among(name: str, known: tuple[Label, ...], labels: list[Label], or_empty: bool) -> str | None:
+def _is_among(name: str, known: Sequence[Label], labels: Sequence[Label], or_empty: bool) -> str | None:
     if not (labels or or_empty):
         return None
     if all(isinstance(label, str) for label in known):
