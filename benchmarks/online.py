@@ -2,6 +2,7 @@
 
 Needs .peers/online: see peers/online.txt. Both sides get the same environment and features, and are timed in
 CPU-seconds. The peer runs in its own interpreter, which is why bellfit is imported only inside functions.
+`python benchmarks/online.py stock` runs only the stock environments, and needs no peer.
 """
 
 import json
@@ -127,8 +128,6 @@ def cost_over_time():
 def defaults():
     import bellfit
     from bellfit.instances.online.deep_sea import DeepSea
-    from bellfit.mdp.evaluation import evaluate_policy
-    from bellfit.mdp.tabular import from_gymnasium
 
     print_header("deep sea 20, 500 episodes, 10 seeds", "solved", "latest first reward", "most unpaid episodes")
     for method in ("auto", "epsilon-greedy"):
@@ -140,17 +139,44 @@ def defaults():
         print_row(method, paid[:, -1].sum(), first, (~paid).sum(axis=1).max())
     env, start = gymnasium.make("FrozenLake8x8-v1"), time.process_time()
     run = bellfit.explore(env, episodes=10_000)
-    seconds, mdp = time.process_time() - start, from_gymnasium(env, horizon=run.horizon)
-    steps, states = np.indices((run.horizon, mdp.n_states)).reshape(2, -1)
-    actions = np.reshape(run.policy.act({"obs": states, "step": steps}), (run.horizon, -1))
-    value = evaluate_policy(mdp, actions).start_value
+    seconds = time.process_time() - start
+    value = exact_value(env, run)
     print(f"\nFrozenLake 8x8, 10,000 episodes in {seconds:.0f} s: exact value {value:.4f} of {run.optimum:.4f}")
 
 
+def stock(seeds=5):
+    """`explore` with its defaults. Where the model is known, the return is the policy's exact value."""
+    import bellfit
+
+    print_header("environment", "method", "returns", "optimum", "most CPU seconds")
+    for name in ("CartPole-v1", "Acrobot-v1", "MountainCar-v0", "Taxi-v4"):
+        returns = []
+        seconds = []
+        for seed in range(seeds):
+            env = gymnasium.make(name)
+            start = time.process_time()
+            run = bellfit.explore(env, seed=seed)
+            seconds.append(time.process_time() - start)
+            returns.append(run.final_return if run.optimum is None else exact_value(env, run))
+        print_row(name, run.method, f"{min(returns):.2f} to {max(returns):.2f}", run.optimum, f"{max(seconds):.0f}")
+
+
+def exact_value(env, run):
+    import bellfit
+
+    mdp = bellfit.read_model(env, horizon=run.horizon)
+    steps, states = np.indices((run.horizon, mdp.n_states)).reshape(2, -1)
+    actions = np.reshape(run.policy.act({"obs": states, "step": steps}), (run.horizon, -1))
+    return bellfit.evaluate_policy(mdp, actions).start_value
+
+
 if __name__ == "__main__":
-    if len(sys.argv) > 1:
+    if sys.argv[1:] == ["stock"]:
+        stock()
+    elif len(sys.argv) > 1:
         print(json.dumps([run_peer(sys.argv[1], seed, *PEER_SETTINGS[sys.argv[1]]) for seed in SEEDS]))
     else:
         side_by_side()
         cost_over_time()
         defaults()
+        stock()

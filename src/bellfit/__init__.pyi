@@ -57,6 +57,7 @@ from .online.elimination import olive as olive
 from .online.linear import LSVI as LSVI
 from .online.optimism import glow as glow
 from .online.optimism import golf as golf
+from .online.q_lambda import QLambda as QLambda
 from .online.tabular import UCBVI as UCBVI
 from .online.tabular import EpsilonGreedy as EpsilonGreedy
 from .ope.interval import Interval as Interval

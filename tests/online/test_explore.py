@@ -200,6 +200,7 @@ def test_the_theory_s_constants_explore_for_far_longer():
     [
         ({"horizon": None}, "no time limit"),
         ({"episodes": 0}, "episodes"),
+        ({"seconds": 0}, "seconds"),
         ({"method": "best"}, "no method"),
         ({"method": "ucbvi", "features": one_hot}, "ignore the features"),
         ({"features": lambda observation, step: [np.nan]}, "NaN"),

@@ -1,5 +1,6 @@
 """`bellfit explore`."""
 
+import signal
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
@@ -7,16 +8,20 @@ from typing import Annotated
 
 import typer
 
+from bellfit.cli.interrupt import spare_first_interrupt
 from bellfit.cli.output import Json, Seed, print_json, progress_bar, say
 
 
 def command(
     env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id, or module:function that makes one.")],
     episodes: Annotated[int, typer.Option(help="In all. The last tenth, up to 500, test the final policy.")] = 2000,
+    seconds: Annotated[float | None, typer.Option(help="Stop sooner once this time is up, as Ctrl-C does.")] = None,
     horizon: Annotated[
         int | None, typer.Option(help="The most steps of an episode. By default the time limit.")
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, ucbvi, lsvi-ucb, rlsvi, epsilon-greedy, dqn or brm.")] = "auto",
+    method: Annotated[
+        str, typer.Option(help="auto, ucbvi, q-lambda, lsvi-ucb, rlsvi, epsilon-greedy, dqn or brm.")
+    ] = "auto",
     features: Annotated[str | None, typer.Option(help="module:function, from (observation, step) to a vector.")] = None,
     option: Annotated[list[str] | None, typer.Option(help="name=value for the environment. May be repeated.")] = None,
     optimum: Annotated[float | None, typer.Option(help="The best expected return, for the regret.")] = None,
@@ -32,6 +37,7 @@ def command(
     from bellfit.workflows.explore import FILES, explore
 
     check_outputs("explore", out, FILES)
+    spare_first_interrupt()
     # What the user's code prints is not the answer.
     with redirect_stdout(sys.stderr), users_code(env), progress_bar() as progress:
         world = make_environment(env, option or ())
@@ -40,6 +46,7 @@ def command(
             world,
             horizon=horizon,
             episodes=episodes,
+            seconds=seconds,
             method=method,
             features=function,
             optimum=optimum,
@@ -50,6 +57,8 @@ def command(
         run.save(out)
     if json:
         print_json(run.summary())
-        return
-    say("\n".join(exploration_sentences(run.summary())))
-    say("Nothing was saved: give --out for that." if out is None else f"Saved in {out}: {', '.join(FILES)}")
+    else:
+        say("\n".join(exploration_sentences(run.summary())))
+        say("Nothing was saved: give --out for that." if out is None else f"Saved in {out}: {', '.join(FILES)}")
+    if run.stopped_by == "interrupt":
+        raise typer.Exit(128 + signal.SIGINT)

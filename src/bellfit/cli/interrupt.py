@@ -14,6 +14,12 @@ from bellfit.base.scratch import remove_scratch
 GRACE_SECONDS = 0.5  # for the command to clean up by itself
 _SHOW_CURSOR = b"\x1b[?25h\n"  # The progress bar hides it.
 _TERMINATING = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+_sparing = threading.Event()
+
+
+def spare_first_interrupt() -> None:
+    """Leave one Ctrl-C to a command that then saves its work. The next ends the process."""
+    _sparing.set()
 
 
 @contextmanager
@@ -45,7 +51,9 @@ def prompt_interrupts() -> Iterator[None]:
 def _watch(listener: socket.socket, stopping: set[int]) -> None:
     with listener:
         while signals := listener.recv(64):
-            if received := stopping.intersection(signals):
+            if _sparing.is_set() and signals == bytes([signal.SIGINT]):
+                _sparing.clear()
+            elif received := stopping.intersection(signals):
                 sys.unraisablehook = lambda _: None
                 time.sleep(GRACE_SECONDS)
                 remove_scratch()

@@ -11,6 +11,7 @@ from bellfit.approx.table import TableFunction
 from bellfit.base.arrays import Ints
 from bellfit.base.errors import InputError, LimitError
 from bellfit.base.progress import Progress
+from bellfit.online.deadline import Deadline
 from bellfit.online.observations import Observations, continuous_columns, has_floats
 from bellfit.online.protocol import Learner
 from bellfit.policies.policy import Policy
@@ -21,12 +22,19 @@ MAX_BYTES = 8 << 30
 _BYTES_A_DECISION = 200
 _FIRST_OBSERVATIONS = 2000
 
+Act = Callable[[Any, int], int]
+Learn = Callable[[int, int, Outcome], None]
+
 
 class Experience:
     """Plays episodes, and keeps every decision."""
 
-    def __init__(self, simulator: Online, horizon: int, episodes: int, progress: Progress) -> None:
-        self._simulator, self._horizon, self._episodes, self._progress = simulator, horizon, episodes, progress
+    def __init__(self, simulator: Online, horizon: int, episodes: int, deadline: Deadline, progress: Progress) -> None:
+        self._simulator = simulator
+        self._horizon = horizon
+        self._episodes = episodes
+        self._deadline = deadline
+        self._progress = progress
         self.decisions: list[Decision] = []
         self.returns: list[float] = []
         self._bytes = 0
@@ -38,7 +46,7 @@ class Experience:
         while True:
             self._play("exploring", lambda observation, step: int(rng.integers(count)))
             seen = [each.observation for each in self.decisions]
-            if not has_floats(space) or len(self.returns) >= most:
+            if not has_floats(space) or len(self.returns) >= most or self._deadline.has_passed():
                 return seen
             played = len(self.returns)
             looks = played >= 4 and played.bit_count() == 1  # At powers of two, so that looking costs little.
@@ -59,12 +67,14 @@ class Experience:
                 learner.start(observation)
             return learner.act(step)
 
-        while len(self.returns) < until:
+        while len(self.returns) < until and not self._deadline.has_passed():
             learner.plan(len(self.returns))
             self._play("exploring", act, learner.learn)
 
-    def test(self, policy: Policy, observations: Observations) -> None:
-        """Play the remaining episodes with a fixed policy."""
+    def test(self, policy: Policy, observations: Observations, episodes: int) -> None:
+        """Play up to so many more episodes with a fixed policy."""
+        until = len(self.returns) + episodes
+        self._deadline.begin_test()
         steps = np.arange(self._horizon)
         answers: dict[Hashable, Ints] = {}
 
@@ -76,16 +86,29 @@ class Experience:
                 answers[key] = policy.choose(observations.encode([observation], steps))
             return int(answers[key][step])
 
-        while len(self.returns) < self._episodes:
+        while len(self.returns) < until and not self._deadline.has_passed():
             self._play("testing the policy", act)
 
-    def _play(
-        self, stage: str, act: Callable[[Any, int], int], learn: Callable[[int, int, Outcome], None] | None = None
-    ) -> None:
+    def _play(self, stage: str, act: Act, learn: Learn | None = None) -> None:
+        """Play an episode. One that is cut short has no return, and is dropped."""
+        first = len(self.decisions)
+        try:
+            is_whole = self._episode(stage, act, learn)
+        except KeyboardInterrupt:  # It came from the user's own code or signal handler.
+            if not self.returns:
+                raise
+            self._deadline.interrupt()
+            is_whole = False
+        if not is_whole:
+            del self.decisions[first:]
+
+    def _episode(self, stage: str, act: Act, learn: Learn | None) -> bool:
         simulator, episode, total = self._simulator, len(self.returns), 0.0
         self._progress(stage, episode, self._episodes)
         observation = self._kept(simulator.start())
         for step in range(self._horizon):
+            if self.returns and self._deadline.has_passed():
+                return False
             index = act(observation, step)
             following, reward, terminated, truncated = simulator.step(simulator.actions[index])
             if not math.isfinite(reward):
@@ -102,11 +125,12 @@ class Experience:
             if terminated or truncated:
                 break
             observation = following
-        self.returns.append(total)
         if self._bytes + _BYTES_A_DECISION * len(self.decisions) > MAX_BYTES:
             raise LimitError(
                 f"The experience passed {MAX_BYTES >> 30} GB in episode {episode:,}. Ask for fewer episodes or steps."
             )
+        self.returns.append(total)
+        return True
 
     def _kept(self, observation: Any) -> Any:
         """Keep one copy of each large array, such as a one-hot vector."""

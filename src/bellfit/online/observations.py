@@ -81,6 +81,13 @@ def continuous_columns(space: spaces.Space[Any], observations: Sequence[Any]) ->
     return (2 * distinct > len(ordered)) & (ordered != np.round(ordered)).any(axis=0)
 
 
+def _widths(sample: Floats, bounds: Floats) -> Floats:
+    """Return a cell's width in each column. Random play stays near the start, so its spread is only a lower limit."""
+    spread = sample.std(axis=0) + 1e-300
+    by_bounds = (bounds[1] - bounds[0]) / _CELLS_A_RANGE
+    return np.where(by_bounds > 100 * spread, spread, np.clip(by_bounds, spread, 4 * spread))
+
+
 class Observations:
     """How one environment's observations become states. `seen` are some that random play gave."""
 
@@ -93,16 +100,22 @@ class Observations:
         self._binned = continuous_columns(space, seen)
         self.continuous = bool(self._binned.any())
         if self.continuous:
-            sample, (low, high) = finite_states(numbers[:, self._binned]), _bounds(space)[:, self._binned]
-            spread = sample.std(axis=0) + 1e-300
-            self._middle, self._width = (
-                np.median(sample, axis=0),
-                np.clip((high - low) / _CELLS_A_RANGE, spread, 4 * spread),
-            )
-            self._width = np.where((high - low) / _CELLS_A_RANGE > 100 * spread, spread, self._width)
+            sample = finite_states(numbers[:, self._binned])
+            self._middle = np.median(sample, axis=0)
+            self._width = _widths(sample, _bounds(space)[:, self._binned])
             most = _FIRST_CELLS[min(max(sample.shape[1] - 4, 0), 2)]
             while len(np.unique(np.round((sample - self._middle) / self._width), axis=0)) > most:
                 self._width *= 1.1
+
+    def cell_widths(self) -> Floats:
+        """Return a width for every column, such that its bounds hold at least a dozen cells."""
+        bounds = _bounds(self.space)
+        widths = np.where(np.ptp(self._first, axis=0) > 0, _widths(finite_states(self._first), bounds), 1.0)
+        return np.minimum(widths, np.where(bounds[1] > bounds[0], 2 * (bounds[1] - bounds[0]) / _CELLS_A_RANGE, 1.0))
+
+    def numbers(self, observations: Sequence[Any]) -> Floats:
+        """Return the state columns without the step."""
+        return _numbers(self.space, observations)
 
     def key(self, observation: Any) -> Hashable:
         """Return a value that is equal for observations that count as one state."""

@@ -25,7 +25,7 @@ from bellfit.simulators.protocols import Outcome
 
 _PLAN_WORK_A_STEP = 20_000  # A large model is solved less often, so that planning costs a few times what playing does.
 _STALE = 1.005  # While nothing new is seen, a plan is kept until the episodes have grown by this factor.
-_LONG_HORIZON = 30
+LONG_HORIZON = 30
 _FALSE_ALARM = 1e-3  # The chance of wrongly concluding that the dynamics depend on the step.
 
 
@@ -104,7 +104,7 @@ class TableLearner:
         self._starts: set[int] = set()
         self._edges: dict[tuple[int, int], int] = {}
         # Cells of a grid always look as if the step mattered, and a table a step is too much for a long horizon.
-        merged = task.observations.continuous and task.horizon > _LONG_HORIZON
+        merged = task.observations.continuous and task.horizon > LONG_HORIZON
         rows = 1 if stationary or (stationary is None and merged) else task.horizon + 1
         self._stats, self._flows = np.zeros((rows, 0, 4)), np.zeros((rows, 0), np.int32)
         self._first, self._links = np.zeros(0, np.int64), np.zeros((0, 2), np.int64)

@@ -45,6 +45,7 @@ PARTS = {
     "tree": _part("approx.forest:Tree", "column", "threshold", "left"),
     "forest": _part("approx.forest:ForestFunction", "axes", "tree_starts", "nodes", "values"),
     "network": _part("approx.network:NetworkFunction", "weights", "biases", embedding="standardiser"),
+    "tiles": _part("approx.tiles:TileFunction", "columns", "scales", "offsets", "weights"),
     "linear": _part("approx.linear:LinearFunction", "features", "theta"),
     "polynomial": _part("approx.features:PolynomialMap", "terms", embedding="standardiser"),
     "fourier": _part("approx.features:FourierMap", "low", "span", "frequencies", embedding="standardiser"),

@@ -15,8 +15,11 @@ def exploration_sentences(summary: Mapping[str, Any]) -> list[str]:
     sentences = [
         f"{summary['method']} played {summary['episodes']:,} episodes, with {summary['steps']:,} steps in all."
     ]
+    if summary["stopped_by"] != "episodes":
+        cause = "It was interrupted" if summary["stopped_by"] == "interrupt" else "The time ran out"
+        sentences.append(f"{cause}, so the final policy is the best so far.")
     if summary["final_error"] is None:
-        sentences.append("That is too few to test the final policy.")
+        sentences.append("Too few episodes were left to test the final policy.")
     else:
         sentences.append(
             f"The final policy returned {summary['final_return']:.4g} on average in {summary['test_episodes']:,} fresh "

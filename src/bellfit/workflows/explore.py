@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import polars as pl
 from gymnasium import spaces
 
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.checks import check_count, check_number
+from bellfit.base.checks import check_count, check_number, check_positive
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
 from bellfit.base.kernels import blocks
@@ -25,11 +25,13 @@ from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.finite import FiniteMDP
 from bellfit.mdp.solver import solve
 from bellfit.mdp.tabular import from_gymnasium
+from bellfit.online.deadline import Deadline
 from bellfit.online.episodes import MAX_EPISODES
 from bellfit.online.loop import Experience
-from bellfit.online.methods import choose_method
+from bellfit.online.methods import choose_method, suited_to
 from bellfit.online.observations import Observations
 from bellfit.online.protocol import Method, Task
+from bellfit.online.tabular import UCBVI, EpsilonGreedy
 from bellfit.policies.file import policy_bytes
 from bellfit.policies.policy import Policy
 from bellfit.simulators.access import online
@@ -41,7 +43,7 @@ from bellfit.tables.table import table_bytes
 MAX_HORIZON = 100_000
 MAX_ACTIONS = 10_000
 FILES = ("policy.bellfit", "log.parquet", "result.json", "report.html")
-_MOST_TEST_EPISODES = 500
+_MAX_TEST_EPISODES = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,7 @@ class Exploration:
     notes: tuple[str, ...]
     observations: Observations = field(repr=False)
     decisions: Sequence[Decision] = field(repr=False)
+    stopped_by: Literal["episodes", "seconds", "interrupt"] = "episodes"
 
     @property
     def final_return(self) -> float | None:
@@ -105,6 +108,7 @@ class Exploration:
             "test_episodes": self.test_episodes,
             "optimum": self.optimum,
             "regret": None if self.regret is None else float(self.regret[-1]),
+            "stopped_by": self.stopped_by,
             "notes": self.notes,
             "returns": self.returns,
         }
@@ -123,6 +127,7 @@ def explore(
     *,
     horizon: int | None = None,
     episodes: int = 2000,
+    seconds: float | None = None,
     method: str | Method = "auto",
     features: Features | None = None,
     optimum: float | None = None,
@@ -134,6 +139,7 @@ def explore(
     Args:
         horizon: the most steps an episode has. By default, and at most, the environment's time limit.
         episodes: in all. The last tenth, up to 500, test the final policy.
+        seconds: stop sooner once this time is up, as Ctrl-C does. The best policy so far comes back.
         method: "auto", a name in `bellfit.online.methods.METHODS`, or settings such as `UCBVI(...)` and `LSVI(...)`.
         features: `features(observation, step)` returns one vector, or one for each action.
         optimum: the best expected return, for the regret. It is computed where the environment shows its model.
@@ -144,29 +150,40 @@ def explore(
         raise InputError(f"features is {features!r:.80}. Give a function of (observation, step) that returns a vector.")
     if optimum is not None:
         check_number("optimum", optimum)
+    deadline = Deadline(None if seconds is None else check_positive("seconds", seconds))
     settings = choose_method(method, features is not None)
     world_rng, random_rng, learner_rng = np.random.default_rng(seed).spawn(3)
     simulator = online(env, world_rng)
     check_count("The number of actions", len(simulator.actions), maximum=MAX_ACTIONS)
     space, horizon = _space_and_horizon(env, horizon)
 
-    tests = min(episodes // 10, _MOST_TEST_EPISODES)
-    experience = Experience(simulator, horizon, episodes, progress)
-    observations = Observations(space, simulator.actions, horizon, experience.play_at_random(space, tests, random_rng))
-    learner = settings.learner(Task(len(simulator.actions), horizon, episodes, observations, features), learner_rng)
-    experience.teach(learner, episodes - tests)
-    policy = Policy(observations.schema, learner.function(experience.decisions))
-    experience.test(policy, observations)
+    tests = min(episodes // 10, _MAX_TEST_EPISODES)
+    experience = Experience(simulator, horizon, episodes, deadline, progress)
+    with deadline.ending_at_ctrl_c():
+        seen = experience.play_at_random(space, tests, random_rng)
+        observations = Observations(space, simulator.actions, horizon, seen)
+        task = Task(len(simulator.actions), horizon, episodes, observations, features)
+        settings = settings or suited_to(task)
+        learner = settings.learner(task, learner_rng)
+        experience.teach(learner, episodes - tests)
+        trained = len(experience.returns)
+        policy = Policy(observations.schema, learner.function(experience.decisions))
+        experience.test(policy, observations, tests)
+        prints = _fingerprints(experience.decisions)
+        optimum = _known_optimum(env, horizon) if optimum is None else float(optimum)
 
-    prints = _fingerprints(experience.decisions)
-    policy = replace(
-        policy, train_episodes=np.sort(prints[: episodes - tests]), test_episodes=np.sort(prints[episodes - tests :])
-    )
     returns = np.array(experience.returns)
-    notes = _notes(settings, observations, experience.decisions, returns)
-    optimum = _known_optimum(env, horizon) if optimum is None else float(optimum)
     return Exploration(
-        settings.name, horizon, returns, policy, tests, optimum, notes, observations, experience.decisions
+        method=settings.name,
+        horizon=horizon,
+        returns=returns,
+        policy=replace(policy, train_episodes=np.sort(prints[:trained]), test_episodes=np.sort(prints[trained:])),
+        test_episodes=len(returns) - trained,
+        optimum=optimum,
+        notes=_notes(settings, observations, experience.decisions, returns),
+        observations=observations,
+        decisions=experience.decisions,
+        stopped_by="interrupt" if deadline.is_interrupted else "seconds" if len(returns) < episodes else "episodes",
     )
 
 
@@ -216,11 +233,11 @@ def _notes(
         notes.append(
             "A policy file holds no code, so the policy is a forest that imitates the choices on your features."
         )
-    elif observations.continuous:
+    elif observations.continuous and isinstance(method, UCBVI | EpsilonGreedy):
         notes.append(
             "The observations are continuous, so they were merged into cells of a grid. Features may do better."
         )
-    if not method.takes_features:
+    if isinstance(method, UCBVI | EpsilonGreedy):
         recent = [observations.key(each.observation) for each in decisions[-5000:]]
         if len(recent) >= 500 and 2 * len(set(recent)) > len(recent):
             notes.append("States seldom repeat, so a table learns little. Give features, or show less of the state.")
