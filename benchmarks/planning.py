@@ -27,8 +27,9 @@ from tables import print_header, print_row
 import bellfit
 from bellfit.instances.planning.examples import BENCHMARKS
 from bellfit.instances.planning.hashed import Hashed
-from bellfit.planning.imitation import METHODS, Scored
+from bellfit.planning.imitation import METHODS
 from bellfit.planning.lookahead import play
+from bellfit.planning.scores import Scored
 from bellfit.planning.tensorplan import iteration_bound
 from bellfit.simulators.access import with_resets
 
@@ -37,7 +38,7 @@ LEARNERS = {
     "tree": DecisionTreeClassifier(),
     "logistic": make_pipeline(StandardScaler(), LogisticRegression(C=100, max_iter=1000)),
 }
-MAX_DAGGER = 1000
+MAX_DAGGER = 300
 RIVALS = ("cloning", "dagger", "aggrevate")
 
 

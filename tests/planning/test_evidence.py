@@ -110,7 +110,22 @@ def test_endless_states_are_imitated_with_few_questions(tmp_path):
     made.save(tmp_path / "plan")
     plan = bellfit.load_plan(tmp_path / "plan", lambda point, _: point)
     assert plan.summary() == made.summary()
-    assert plan.value.estimate > 0.93 * plan.expert_return.estimate
+    points = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    assert plan.fallback == "classifier" and plan.expert_queries <= 400
+    assert np.mean([plan.act(simulator, point, 0) == on_target(point) for point in points]) > 0.9
+
+
+def test_a_few_answers_drive_mountain_car_and_the_plan_survives_saving(tmp_path):
+    def features(observation, step):
+        return np.array([observation[0], observation[0] ** 2, 100 * observation[1] ** 2])
+
+    env = gymnasium.make("MountainCar-v0")
+    made = bellfit.delphi(env, features, lambda seen, _: 2 * (seen[1] >= 0), 200, deterministic=True)
+    made.save(tmp_path / "plan")
+    plan = bellfit.load_plan(tmp_path / "plan", features)
+    assert plan.status == "unrealizable" and plan.expert_queries <= 30
+    assert plan.measure(env, 5) == made.measure(env, 5)
+    assert plan.value.estimate > -125  # The expert earns about -119, and random play -200.
 
 
 @pytest.mark.parametrize("other", [lambda psi: psi[::-1], lambda psi: 1.01 * psi, lambda psi: np.append(psi, 0)])

@@ -12,6 +12,7 @@ from bellfit.base.progress import Progress
 from bellfit.planning.lookahead import ExactLook, Look, Lookahead, NoisyLook, play
 from bellfit.planning.task import State, Task, not_finite, steps_until_negligible
 from bellfit.planning.td import measure_td
+from bellfit.planning.versions import ROUNDING
 from bellfit.simulators.meter import Counted
 from bellfit.simulators.protocols import observation_key
 
@@ -19,6 +20,7 @@ FEW_EPISODES = 30  # Enough once theta is pinned, when only the features are lef
 _START_DRAWS = 1000
 _SCREEN_DRAWS = 32
 _CONFIRM_DRAWS = 512
+_DRAWS_IF_SURE = 4096
 _SUSPECT, _CERTAIN = 2.5, 4.0  # Standard errors. Only a suspect state, measured afresh, can become certain.
 RELATIVE_TOLERANCE = 1e-4  # Of the values in play: well above the rounding of 32-bit features.
 
@@ -244,5 +246,8 @@ class Checker:
                 or look.errors[open_actions].max() <= tolerance / 8
             ):
                 return None
+            never_varied = look.seen_errors.max() <= ROUNDING * tolerance
+            if never_varied and max(each.count for each in measured) >= _DRAWS_IF_SURE:
+                return look  # Ruling out an event rare enough to mend a wild guess would take millions of draws.
             for index in open_actions.tolist():
                 measured[index] += measure_td(simulator, self.task, state, actions[index], measured[index].count)

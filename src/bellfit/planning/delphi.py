@@ -158,11 +158,11 @@ class Answers(Evidence):
 
     def _question_price(self) -> float:
         """Return how many draws to spend rather than ask. The last question under 2d is kept for a real need."""
+        if not self.has_seen_noise():  # No draw has differed from another, so more of them would hardly help.
+            return 0.0
         if self._meter.expert_queries + 1 >= 2 * self._setting.task.dimension:
             return np.inf
-        drawn = sum(row.measured.count for row in self._rows)
-        # Where no draw has differed from another, more of them are unlikely to remove the doubt.
-        return max(self._price, drawn) if self.has_seen_noise() else drawn
+        return max(self._price, sum(row.measured.count for row in self._rows))
 
     def _ask(self, look: Look, draws: int = FIRST_DRAWS) -> None:
         state = look.state

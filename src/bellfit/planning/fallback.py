@@ -24,9 +24,9 @@ _TRIAL_EPISODES = 4
 _EPISODES = 30
 _WATCHED_QUESTIONS = 300  # The expert plays whole episodes until they have cost this many.
 _CLOSE_SHARE = 0.01  # of the expert's lead over the worst policy tried
-# The questions stop once this many have brought no better policy: few if the expert has no clear lead, or else many.
+# The questions stop once this many have brought no better policy: few if the expert's lead may be noise, or else many.
 _SHORT_PATIENCE = 10
-_LONG_PATIENCE = 60
+_LONG_PATIENCE = 200
 _GROWTH = 0.2  # of the questions so far, in each round
 _MAX_POOL = 2000
 
@@ -119,13 +119,13 @@ class Fallback:
                 if oracle.check_queries >= last_question:
                     break
 
-    def _trails_the_expert(self) -> bool:
-        """Say whether the best policy is clearly worse, from the same starts or over all, or was not compared."""
+    def _trails_the_expert(self, errors: float = 2) -> bool:
+        """Say whether the best policy trails by over so many standard errors, from the same starts or over all."""
         expert = np.array(self._expert_returns)
-        if self._leader is None or not len(expert):
+        if self._leader is None or not len(expert):  # Nothing shows that it keeps up.
             return True
         margin = max(self._setting.epsilon, _CLOSE_SHARE * (expert.mean() - self._worst))
-        errors = 2 / math.sqrt(max(len(expert) - 1, 1))
+        errors /= math.sqrt(max(len(expert) - 1, 1))
         lags = expert - self._leader.returns[: len(expert)]
         overall = expert.mean() - self._leader.mean
         return bool(lags.mean() > margin + errors * lags.std() or overall > margin + errors * expert.std())
@@ -165,9 +165,7 @@ class Fallback:
     def _patience(self, improved_at: int) -> int:
         if self._trails_the_expert():
             return max(_LONG_PATIENCE, improved_at)
-        assert self._leader is not None
-        # A few episodes of the expert settle the matter only where the return does not vary.
-        return _SHORT_PATIENCE if np.ptp(self._leader.returns) else 0
+        return _SHORT_PATIENCE if self._trails_the_expert(errors=0) else 0
 
     def _refit(self, learner: SelectiveLearner) -> tuple[ClassifierPolicy, list[State]]:
         """Try each learner's new policy. Return the best classifier, and the states that it went through."""
@@ -176,7 +174,8 @@ class Fallback:
             self._visited = []
             score = np.mean(self._consider(classifier).returns[:_TRIAL_EPISODES])
             tried.append((score, classifier, self._visited))
-        self._consider(learner.greedy())
+        for policy in learner.lookaheads():
+            self._consider(policy)
         return max(reversed(tried), key=lambda each: each[0])[1:]
 
     def _thinned(self, states: list[State]) -> list[State]:

@@ -17,28 +17,13 @@ from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.planning.evaluation import MeasuredReturn, measure_return
 from bellfit.planning.lookahead import Look, Lookahead, act_in, decided
+from bellfit.planning.scores import Scored, fit_scores
 from bellfit.planning.task import State, Task, check_timing, steps_until_negligible
 from bellfit.simulators.access import with_resets
 from bellfit.simulators.meter import Counted, CountedExpert, Meter
 from bellfit.simulators.protocols import Expert, Features
 
-_RIDGE = 1e-3
 _IDLE_EPISODES = 300  # With no new question in so many episodes, there is nothing left to ask.
-
-
-@dataclass(frozen=True, eq=False)
-class Scored(Lookahead):
-    """Takes the action whose row scores highest, `reward_weight * r + G @ theta`."""
-
-    reward_weight: float = 1.0
-
-    def __call__(self, simulator: Counted, state: State) -> Look:
-        look = super().__call__(simulator, state)
-        look.best = self.choose(look.rows(self.task.gamma))
-        return look
-
-    def choose(self, rows: Floats) -> int:
-        return int((self.reward_weight * rows[:, 0] + rows[:, 1:] @ self.theta).argmax())
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +87,8 @@ class Imitator:
     def _fit(self) -> list[Lookahead]:
         if self._classifier is not None:
             return [self._classified()]
-        return [self._softmax()]
+        blocks, answers = zip(*self._labelled.values(), strict=True)
+        return [fit_scores(self._untrained, blocks, answers)]
 
     def _rows(self, state: State) -> Floats:
         if self._exact_rows is not None:
@@ -148,26 +134,6 @@ class Imitator:
 
             classifier = DummyClassifier()
         return Classified(self.task, self._untrained.theta, classifier=classifier.fit(np.array(psis), answers))
-
-    def _softmax(self) -> Scored:
-        """Fit a softmax over the actions' scores, with scaled columns and a small ridge."""
-        from scipy.optimize import minimize
-
-        blocks, answers = zip(*self._labelled.values(), strict=True)
-        rows, sizes = np.concatenate(blocks), np.array([len(block) for block in blocks])
-        firsts, scales = np.cumsum(sizes) - sizes, rows.std(axis=0)
-        scales[scales <= 1e-9 * np.abs(rows).max()] = np.inf
-        rows = rows / scales
-        answered = rows[firsts + answers].sum(axis=0)
-
-        def loss(weights: Floats) -> tuple[float, Floats]:
-            scores = rows @ weights
-            totals = np.logaddexp.reduceat(scores, firsts)
-            gradient = np.exp(scores - np.repeat(totals, sizes)) @ rows - answered + _RIDGE * weights
-            return totals.sum() - answered @ weights + _RIDGE / 2 * weights @ weights, gradient
-
-        weights = minimize(loss, np.zeros(len(scales)), jac=True, method="L-BFGS-B").x / scales
-        return dataclasses.replace(self._untrained, theta=weights[1:], reward_weight=weights[0])
 
 
 class Cloning(Imitator):

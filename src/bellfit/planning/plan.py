@@ -80,7 +80,7 @@ class Plan:
 
     @property
     def fallback(self) -> str | None:
-        """What took the place of a linear value: "model", "imitation", or None."""
+        """What took the place of a linear value: "model", "classifier", "scores", or None."""
         return next((name for name, kind in FALLBACKS.items() if isinstance(self.policy, kind)), None)
 
     def act(self, env: Any, observation: Any, step: int) -> int:
@@ -128,7 +128,8 @@ class Plan:
             "fallback": self.fallback,
             "probes": self.probes,
         }
-        arrays = {name: part for name, part in vars(self.policy).items() if isinstance(part, np.ndarray)}
+        parts = {each.name for each in dataclasses.fields(self.policy)} - {"task", *_LOOKAHEAD.values()}
+        arrays = {name: np.asarray(getattr(self.policy, name)) for name in sorted(parts)}
         return archive_bytes("plan", metadata, arrays | {name: getattr(self, name) for name in _ARRAYS})
 
     def save(self, path: PathLike) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from bellfit.base.arrays import Floats, Ints
 from bellfit.planning.lookahead import Look, Lookahead, decided
+from bellfit.planning.scores import Scored
 from bellfit.planning.task import State
 from bellfit.simulators.answers import digest
 from bellfit.simulators.meter import Counted
@@ -87,5 +88,5 @@ class ClassifierPolicy(Lookahead):
         return decided(state, next((action for action in ranked if action in available), available[0]))
 
 
-FALLBACKS: dict[str, type[Lookahead]] = {"model": TablePolicy, "imitation": ClassifierPolicy}
+FALLBACKS: dict[str, type[Lookahead]] = {"model": TablePolicy, "classifier": ClassifierPolicy, "scores": Scored}
 """By the names that results and plan files use."""

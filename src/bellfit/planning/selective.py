@@ -4,6 +4,7 @@ Samples are cheap and questions are not, so several learners are fitted to the s
 """
 
 import dataclasses
+import math
 import warnings
 from collections.abc import Iterator
 
@@ -13,13 +14,14 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.planning.lookahead import Lookahead
 from bellfit.planning.oracle import Oracle
 from bellfit.planning.policies import ClassifierPolicy, basis, classifier_inputs, observed_numbers
+from bellfit.planning.scores import fit_scores
 from bellfit.planning.setting import Setting
 from bellfit.planning.task import State
-from bellfit.planning.td import measure_td
 
 _MAX_OBSERVED = 1000  # numbers of an observation that a classifier reads
 _MAX_CENTRES = 1000
 _INVERSE_PENALTY = 1000.0  # An expert's answers have no noise, so the fit is nearly a hard margin.
+_SUBSETS = 2  # Fits to half of the answers differ, which gives the choice by return more to choose from.
 _MIN_DOUBT = 0.02  # A state far from every answer is asked about, however sure the learner is.
 
 
@@ -30,7 +32,8 @@ class SelectiveLearner:
         self._setting = setting
         self._oracle = oracle
         self._lookahead = lookahead
-        self._rows: list[Floats] = []
+        self._blocks: list[Floats] = []  # the rows of each state that was asked about
+        self._answers: list[int] = []
         observed = min(len(observed_numbers(states[0].observation)), _MAX_OBSERVED)
         self._kinds = np.repeat(["step", "feature", "observed"], [1, setting.task.dimension, observed])
         inputs = self._inputs(states)
@@ -41,7 +44,7 @@ class SelectiveLearner:
         return np.array([classifier_inputs(state, len(self._kinds)) for state in states])
 
     def classifiers(self) -> Iterator[ClassifierPolicy]:
-        """Fit the answers with a plane in the observation, one in all inputs, and that with bumps at the answers."""
+        """Fit the answers with a plane, and with bumps at the answers too: in the observation, and in all inputs."""
         states, answers = zip(*self._oracle.taught.values(), strict=True)
         inputs = self._inputs(list(states))
         # An input that had seemed constant may vary after all.
@@ -49,10 +52,9 @@ class SelectiveLearner:
         timeless = inputs[:, 1:]
         needs_step = len(np.unique(timeless, axis=0)) < len(np.unique(np.column_stack([timeless, answers]), axis=0))
         every = (self._kinds != "step") | needs_step
-        if (observed := self._kinds == "observed").any():
-            yield self._fitted(inputs, np.array(answers), observed, 0)
-        yield self._fitted(inputs, np.array(answers), every, 0)
-        yield self._fitted(inputs, np.array(answers), every, _MAX_CENTRES)
+        for used in (self._kinds == "observed", every):
+            for centres in (0, _MAX_CENTRES) if used.any() else ():
+                yield self._fitted(inputs, np.array(answers), used, centres)
 
     def _fitted(self, inputs: Floats, answers: Ints, used: Floats, centres: int) -> ClassifierPolicy:
         from scipy.spatial import KDTree
@@ -61,8 +63,8 @@ class SelectiveLearner:
 
         scale = used / self._spread / np.sqrt(used.sum())
         if centres and len(distinct := np.unique(inputs * scale, axis=0)) > 1:
-            # Bumps reach about as far as the nearest other answer, so they sharpen as the answers grow.
-            scale /= 2 * np.median(KDTree(distinct).query(distinct, k=2)[0][:, 1])
+            # A bump reaches about the square root of the answers, so bumps sharpen slowly as the answers grow.
+            scale /= np.mean(KDTree(distinct).query(distinct, k=[1 + math.isqrt(len(distinct))])[0])
         points = (inputs - self._shift) * scale
         bumps = points[len(points) - min(centres, len(points)) :]
         design = basis(points, bumps)
@@ -75,15 +77,20 @@ class SelectiveLearner:
         parts = {"shift": self._shift, "scale": scale, "centres": bumps, "weights": weights, "labels": labels}
         return ClassifierPolicy(self._setting.task, self._lookahead.theta, self._lookahead.draws, **parts)
 
-    def greedy(self) -> Lookahead:
-        """Return the greedy policy of the parameter that fits the expert's Bellman equation in least squares."""
+    def lookaheads(self) -> Iterator[Lookahead]:
+        """Fit the expert's Bellman equation by least squares. Then score the rows, on all answers and on some."""
         simulator = self._setting.simulator
-        for state, action in list(self._oracle.taught.values())[len(self._rows) :]:
+        for state, action in list(self._oracle.taught.values())[len(self._blocks) :]:
             simulator.restore(state.checkpoint)
-            self._rows.append(measure_td(simulator, self._setting.task, state, action, self._lookahead.draws).mean)
-        rows = np.array(self._rows)
-        theta = np.linalg.lstsq(rows[:, 1:], -rows[:, 0], rcond=1e-8)[0]
-        return dataclasses.replace(self._lookahead, theta=theta, greedy=True)
+            look = self._lookahead(simulator, state)
+            self._blocks.append(look.rows(self._setting.task.gamma))
+            self._answers.append(look.actions.index(action))
+        rows = np.array([block[answer] for block, answer in zip(self._blocks, self._answers, strict=True)])
+        yield dataclasses.replace(self._lookahead, theta=np.linalg.lstsq(rows[:, 1:], -rows[:, 0], rcond=1e-8)[0])
+        yield fit_scores(self._lookahead, self._blocks, self._answers)
+        for _ in range(_SUBSETS):
+            kept = self._setting.rng.permutation(len(rows))[: (len(rows) + 1) // 2]
+            yield fit_scores(self._lookahead, [self._blocks[i] for i in kept], [self._answers[i] for i in kept])
 
     def ask(self, classifier: ClassifierPolicy, states: list[State], count: int) -> int:
         """Ask about up to `count` of the states, and return how many were worth it."""

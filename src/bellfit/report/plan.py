@@ -9,7 +9,8 @@ if TYPE_CHECKING:
 
 _FALLBACKS = {
     "model": "The states are few, so the plan is the best policy of a model that was measured in the simulator.",
-    "imitation": "The plan is a classifier that imitates the expert's answers.",
+    "classifier": "The plan is a classifier of states that imitates the expert's answers.",
+    "scores": "The plan imitates the expert's answers by scoring where each action leads.",
 }
 
 
