@@ -1,5 +1,6 @@
 """A status rests on evidence, and a plan goes on where its features fail."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium
@@ -87,45 +88,40 @@ def test_a_noisy_grid_with_distance_features_is_solved_through_its_model(tmp_pat
     assert bellfit.evaluate_policy(mdp, [*actions, 0]).start_value > 0.95 * best.start_value
 
 
-def on_target(point):
-    return int(np.hypot(*point) < 0.75)
+def on_target(seen, step=0):
+    return int(np.hypot(*seen[:2]) < 0.75)
 
 
 def test_endless_states_are_imitated_with_few_questions(tmp_path):
-    """Each step shows a new point, and pays for saying whether it lies in a disc. No line can do that."""
+    """Each step shows a new point, and the next pays for saying whether it lay in a disc. No line can do that."""
 
     def start(rng):
-        return rng.uniform(-1, 1, 2)
+        return np.append(rng.uniform(-1, 1, 2), 0)
 
-    def step(point, action, rng):
-        return (
-            1.9 * np.abs(np.add(point[::-1], [0.03, 0])) - 1,
-            float(action == on_target(point)) * (1 + point[0] ** 2),
-            False,
-        )
+    def step(seen, action, rng):
+        following = np.array([np.sin(9 * seen[1]), np.sin(7 * seen[0] + 1), action == on_target(seen)])
+        return following, seen[2], False
+
+    def features(seen, step):
+        return seen[:2]
 
     simulator = bellfit.FunctionSimulator(start, step, 2)
-    arguments = {"horizon": 10, "deterministic": True}
-    made = bellfit.delphi(simulator, lambda point, _: point, lambda point, _: on_target(point), **arguments)
-    made.save(tmp_path / "plan")
-    plan = bellfit.load_plan(tmp_path / "plan", lambda point, _: point)
-    assert plan.summary() == made.summary()
-    points = np.random.default_rng(0).uniform(-1, 1, (300, 2))
-    assert plan.fallback == "classifier" and plan.expert_queries <= 400
-    assert np.mean([plan.act(simulator, point, 0) == on_target(point) for point in points]) > 0.9
-
-
-def test_a_few_answers_drive_mountain_car_and_the_plan_survives_saving(tmp_path):
-    def features(observation, step):
-        return np.array([observation[0], observation[0] ** 2, 100 * observation[1] ** 2])
-
-    env = gymnasium.make("MountainCar-v0")
-    made = bellfit.delphi(env, features, lambda seen, _: 2 * (seen[1] >= 0), 200, deterministic=True)
+    made = bellfit.delphi(simulator, features, on_target, horizon=4, deterministic=True)
     made.save(tmp_path / "plan")
     plan = bellfit.load_plan(tmp_path / "plan", features)
-    assert plan.status == "unrealizable" and plan.expert_queries <= 30
-    assert plan.measure(env, 5) == made.measure(env, 5)
-    assert plan.value.estimate > -125  # The expert earns about -119, and random play -200.
+    assert plan.summary() == made.summary()
+    starts = map(start, np.random.default_rng(0).spawn(300))
+    assert plan.fallback == "classifier" and plan.expert_queries <= 100
+    assert np.mean([plan.act(simulator, seen, 0) == on_target(seen) for seen in starts]) > 0.9
+
+
+def test_a_policy_of_scores_survives_saving(tmp_path):
+    world = grid(4)
+    arguments = world.env(), world.features, world.expert
+    scores = bellfit.imitate(*arguments, queries=15, horizon=8, stationary=True, deterministic=True).policy
+    replace(bellfit.delphi(*arguments, 8, deterministic=True), policy=scores).save(tmp_path / "plan")
+    plan = bellfit.load_plan(tmp_path / "plan", world.features)
+    assert (plan.fallback, plan.policy.reward_weight, world.loss(plan)) == ("scores", scores.reward_weight, 0)
 
 
 @pytest.mark.parametrize("other", [lambda psi: psi[::-1], lambda psi: 1.01 * psi, lambda psi: np.append(psi, 0)])

@@ -20,6 +20,7 @@ from bellfit.planning.task import State
 from bellfit.simulators.meter import BudgetError
 
 MODEL_SAMPLES = 1_000_000
+_KNOWN_STARTS = 0.9
 _TRIAL_EPISODES = 4
 _EPISODES = 30
 _WATCHED_QUESTIONS = 300  # The expert plays whole episodes until they have cost this many.
@@ -105,7 +106,11 @@ class Fallback:
     def solve_model(self, samples: int = MODEL_SAMPLES) -> tuple[Lookahead, float] | None:
         """Return the best policy of the sampled model and its value there, or None if the states are too many."""
         model = SampledModel(self._setting)
-        return model.solve(self._lookahead) if model.measure(self._lookahead.draws == 1, samples) else None
+        if not model.measure(self._lookahead.draws == 1, samples):
+            return None
+        # Endless starts leave a model of those few that were drawn.
+        covers_starts = np.mean([model.knows(start.observation) for start in self._starts]) >= _KNOWN_STARTS
+        return model.solve(self._lookahead) if covers_starts else None
 
     def _watch(self, oracle: Oracle) -> None:
         """Let the expert play from the first of the common starts."""

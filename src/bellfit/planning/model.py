@@ -31,7 +31,8 @@ class SampledModel:
         self._states: list[tuple[Any, int, Any]] = []  # an observation, its step and its checkpoint
         self._outcomes: dict[tuple[int, int], Counter[int]] = {}  # by state and action
         self._rewards: dict[tuple[int, int], list[float]] = {}
-        self._merges = 0
+        self._sources: dict[int, int] = {}  # the first state that led to each
+        self._merges: set[tuple[int, int]] = set()  # moves to a state that had been reached in another way
         for start in setting.starts.distinct:
             self._number(start.observation, 0, start.checkpoint)
 
@@ -48,10 +49,13 @@ class SampledModel:
             draws *= 2
         return False
 
+    def knows(self, observation: Any) -> bool:
+        return observation_key(observation) in self._numbers
+
     def _sweep(self, draws: int, last_sample: int) -> bool:
         simulator = self._setting.simulator
         for state, (_, _, checkpoint) in enumerate(self._states):  # The list grows as it is read.
-            is_endless = state >= _TRIAL_STATES and 100 * self._merges < state
+            is_endless = state >= _TRIAL_STATES and 100 * len(self._merges) < state
             if is_endless or len(self._states) > MAX_STATES or simulator.meter.samples > last_sample:
                 return False
             self._setting.progress("measuring the model", state, len(self._states))
@@ -76,8 +80,8 @@ class SampledModel:
                 if following == len(self._states):
                     is_last = self._setting.task.is_last(outcome, step + 1)
                     self._number(outcome.observation, step + 1, None if is_last else simulator.checkpoint())
-                else:
-                    self._merges += following not in outcomes
+                if self._sources.setdefault(following, state) != state or following <= state:
+                    self._merges.add((state, following))
             outcomes[following] += 1
             rewards.append(outcome.reward)
             simulator.restore(checkpoint)
