@@ -157,3 +157,22 @@ def test_diagnose_prints_what_it_saves_and_leaves_the_report_of_learn(cli, csv, 
     timid = calls.filter((pl.col("kind") == "old") | (pl.col("action") == "mail"))
     printed = cli("diagnose", csv(timid.with_columns(plan=BEST)), "--horizon", 1, "--target-action", "plan").out
     assert "`call` is never taken when `kind` is `new`" in printed and "Try `call` when `kind` is `new`" in printed
+
+
+def test_act_adds_each_actions_value(cli, csv, policy):
+    states = csv(pl.DataFrame({"kind": ["new", "old"]}), "states.csv")
+    answer = cli("act", policy, states, "--values", "--json").json
+    assert answer["labels"] == ["call", "mail"] and np.allclose(answer["values"], [[3, 1], [0, 1]], atol=0.15)
+    assert cli("act", policy, states, "--values").out.startswith("kind,action,covered,value_call,value_mail\n")
+
+
+def test_evaluate_takes_a_shift_a_hidden_cause_subgroups_and_a_placebo(cli, csv):
+    rng = np.random.default_rng(0)
+    dose = rng.normal(size=1500)
+    columns = {"kind": rng.choice(["a", "b"], 1500), "before": rng.normal(size=1500), "action": dose}
+    log = csv(pl.DataFrame(columns | {"reward": rng.normal(2 * dose)}))
+    options = ["--continuous", "--shift", 0.3, "--confounding", 1.1, "--by", "kind", "--placebo", "before"]
+    answer = cli("evaluate", log, "--horizon", 1, *options, "--json").json
+    assert answer["improvement"]["low"] < 0.6 < answer["improvement"]["high"] and answer["confounding"] == 1.1
+    assert answer["log"]["state_columns"] == ["kind"] and answer["review"]["placebo"]["column"] == "before"
+    assert [one["name"] for one in answer["subgroups"]] == ["a", "b"]

@@ -171,7 +171,20 @@ def test_diagnose_names_the_checks_that_fail_and_repeats_itself():
     assert bellfit.diagnose(sound, gamma=0.9).problems == []
     faulty = drifting(1, lambda x, action, previous, _: x**2 + 2 * previous, episodes=200)
     first, second = (bellfit.diagnose(faulty, lambda frame: [1] * len(frame), gamma=0.9) for _ in range(2))
-    assert first.problems == ["memory", "completeness"] and first.to_dict() == second.to_dict()
+    assert first.problems == ["memory"] and first.to_dict() == second.to_dict()
+
+
+def test_completeness_is_of_the_fit_that_is_used():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3, 6000))
+    action = rng.integers(0, 2, 6000)
+
+    def problems(mean, **options):
+        log = bellfit.read_log({"x": x[0], "y": x[1], "action": action, "reward": mean + 0.3 * x[2]}, horizon=1)
+        return bellfit.diagnose(log, bellfit.Always(1), **options).problems
+
+    assert problems(x[0] ** 2) == [] and problems(x[0] ** 2, features=bellfit.Polynomial(1)) == ["completeness"]
+    assert problems(np.sin(5 * x[0]) * np.sin(5 * x[1])) == ["completeness"]
 
 
 def test_the_users_features_are_the_class_that_is_checked():

@@ -150,3 +150,15 @@ def test_pages_fit_a_phone_and_a_desktop_and_fetch_nothing(awkward, tmp_path):
     measured = json.loads(re.search(r"<body>(.*)</body>", dom)[1])
     assert len(measured) == 4 and measured[0]["painted"] > 50
     assert all(one["overflow"] == one["fetched"] == 0 and 0 < one["answerEnds"] < 400 for one in measured), measured
+
+
+def test_rules_read_as_a_person_would_say_them():
+    rng = np.random.default_rng(0)
+    score = np.where(rng.random(3000) < 0.2, np.nan, rng.integers(0, 100, 3000))
+    columns = {"mens": rng.integers(0, 2, 3000), "score": score}
+    chosen = (columns["mens"] == 0) & ~(score >= 40)
+    (rule,) = (rule for rule in portrait_of(columns, np.eye(2)[1 * chosen]).rules if rule.action == "1")
+    assert "`mens` is no" in rule.where and re.search(r"`score` is below [\d.]+ or empty", rule.where)
+    for labels in (["low", "medium", "high"], ["size 2", "size 10", "size 100"]):
+        rules = portrait_of({"band": labels * 20}, np.eye(2)[[0, 1] * 30]).rules
+        assert [rule.where.split("`")[3] for rule in rules] == labels

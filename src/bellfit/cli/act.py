@@ -19,6 +19,7 @@ def command(
         Path | None,
         typer.Option(metavar="FILE", help="A .csv, .tsv, .parquet or .jsonl to write. Default: CSV on the screen."),
     ] = None,
+    values: Annotated[bool, typer.Option("--values", help="Add each action's estimated value, to rank by.")] = False,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="The sheet of a workbook.")] = None,
     json: Json = False,
 ) -> None:
@@ -38,14 +39,19 @@ def command(
         complain(note)
     with progress_bar() as progress:
         progress("acting", 0, 1)
-        decisions = decide(load_policy(policy), listing, sheet)
+        loaded = load_policy(policy)
+        decisions = decide(loaded, listing, sheet, values)
     counts = [(len(added), added["covered"].not_().sum()) for added in decisions.added()]
     rows, outside = map(sum, zip(*counts, strict=True))
     if out is not None:
         write_whole({out: lambda file: decisions.write(file, out)})
     if json:
         keys = {"actions": "action", "covered": "covered"}
-        print_json({key: [cell for added in decisions.added() for cell in added[name]] for key, name in keys.items()})
+        answer = {key: [cell for added in decisions.added() for cell in added[name]] for key, name in keys.items()}
+        if values:
+            answer["labels"] = loaded.actions
+            answer["values"] = [row for added in decisions.added() for row in added.drop(keys.values()).rows()]
+        print_json(answer)
     elif out is not None:
         tell = complain if is_stream(out) else say  # The stream may be standard output.
         tell(f"Wrote {rows:,} row{'s' * (rows != 1)} to {out}")

@@ -26,6 +26,10 @@ Baseline = Annotated[
     str | None,
     typer.Option(metavar="LABEL|FILE", help="One action, or a policy.bellfit, to beat. Default: the logged behaviour."),
 ]
+Confounding = Annotated[
+    float, typer.Option(metavar="L", help="Allow for a hidden cause that changes an action's odds up to L times.")
+]
+By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Give the gain in each subgroup of this column.")]
 
 _LINE = 100
 _MAX_COLUMNS = 12
@@ -71,15 +75,25 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
         say_wrapped(sentence)
     if known := [list(row.values()) for row in result.constant_rows() if row["value"] != "unknown"]:
         print_table(["always", result.names.reward, "improvement"], known)
+    show_subgroups(result)
     show_log(result)
     say_written(written)
+
+
+def show_subgroups(result: "Result", title: str = "") -> None:
+    if rows := result.subgroup_rows():
+        say(title and f"\n{title}")
+        print_table([str(result.by), "share", result.names.reward, "improvement"], rows)
 
 
 def show_log(result: "Result") -> None:
     log, scored = result.log, result.scored_episodes
     names, more = log.state_columns[:_MAX_COLUMNS], len(log.state_columns) - _MAX_COLUMNS
-    say(f"\nLog: {log.transitions:,} decisions in {log.episodes:,} episodes. {scored:,} episodes were scored.")
+    some = f". {scored:,} of the episodes were scored." if scored < log.episodes else ""
+    say(f"\nLog: {log.transitions:,} decisions in {log.episodes:,} episodes{some}")
     say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))
+    if log.adjusting_columns:
+        say_wrapped(f"Adjusting columns, which the policy never sees: {', '.join(log.adjusting_columns)}")
     say(f"Discount: {result.gamma:g}" + (f". Method: {result.method}" if result.method else ""))
     say_list(log.notes)
 

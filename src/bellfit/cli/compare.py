@@ -6,12 +6,26 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from bellfit.base.errors import InputError
-from bellfit.cli.answer import Estimator, Gamma, Level, command_line, say_list, say_wrapped, say_written, show_log
+from bellfit.cli.answer import (
+    By,
+    Confounding,
+    Estimator,
+    Gamma,
+    Level,
+    command_line,
+    say_list,
+    say_wrapped,
+    say_written,
+    show_log,
+    show_subgroups,
+)
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, print_json, print_table, progress_bar, say
 
 if TYPE_CHECKING:
     from bellfit.workflows.compare import Comparison
+
+_MAX_NAME = 16
 
 
 @with_log_options
@@ -27,6 +41,8 @@ def command(
     gamma: Gamma = None,
     estimator: Estimator = "auto",
     level: Level = 0.95,
+    confounding: Confounding = 1.0,
+    by: By = None,
     out: Annotated[
         Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
     ] = None,
@@ -53,6 +69,7 @@ def command(
         other = None if baseline in policies else as_baseline(baseline)
         log = read([*policies.values(), *filter(None, [other])])
         options: dict[str, Any] = {"gamma": gamma, "estimator": estimator, "level": level, "seed": seed}
+        options |= {"confounding": confounding, "by": by}
         comparison = compare(log, policies, baseline=other or baseline, **options, cluster=cluster, progress=progress)
     written = [] if out is None else comparison.save(out, command=command_line())
     if json:
@@ -66,8 +83,17 @@ def _show(comparison: "Comparison") -> None:
     first = comparison.first
     say_wrapped(comparison.summary)
     say()
-    header = ["", first.names.reward, "improvement", "recommendation", "evidence"]
-    print_table(header, [list(row.values()) for row in comparison.rows()])
+    header = ["", first.names.reward, "improvement", "advice", "evidence"]
+    # A long name would crowd the numbers out.
+    short = {name: name if len(name) <= _MAX_NAME else f"policy {place}" for place, name in enumerate(comparison, 1)}
+    print_table(header, [list((row | {"name": short[row["name"]]}).values()) for row in comparison.rows()])
+    say_list(f"{own} is {name}" for name, own in short.items() if own != name)
     say(f"\nThe {100 * first.level:g}% intervals of the improvements hold together.")
-    say_list(f"{name}: {sentence}" for name, result in comparison.items() for sentence in result.reasons)
+    say_list(
+        f"{short[name]}: {sentence}"
+        for name, result in comparison.items()
+        for sentence in result.reasons + result.advice
+    )
+    for name, result in comparison.items():
+        show_subgroups(result, name)
     show_log(first)

@@ -7,7 +7,17 @@ import typer
 
 from bellfit.base.errors import InputError
 from bellfit.cli.answer import Gamma, command_line, say_list, say_wrapped, say_written
-from bellfit.cli.evaluate import WAYS, ActionColumn, AlwaysLabel, PolicyFile, ProbsPrefix, RuleText, given_policies
+from bellfit.cli.evaluate import (
+    WAYS,
+    ActionColumn,
+    AlwaysLabel,
+    PolicyFile,
+    ProbsPrefix,
+    RuleText,
+    ScaleBy,
+    ShiftBy,
+    given_policies,
+)
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Json, Seed, print_json, progress_bar, say
 
@@ -24,15 +34,17 @@ def command(
     target_probs: ProbsPrefix = None,
     always: AlwaysLabel = None,
     rule: RuleText = None,
+    shift: ShiftBy = None,
+    scale: ScaleBy = None,
     gamma: Gamma = None,
     seed: Seed = 0,
     json: Json = False,
 ) -> None:
     """Check what a log can support, and what data would help most.
 
-    Two of the answers are about a policy. Unless you name one, it is the one that `learn` finds.
+    Most of the answers are about a policy. Unless you name one, it is the one that `learn` finds.
     """
-    forms = (policy, target_action, target_probs, always, rule)
+    forms = (policy, target_action, target_probs, always, rule, shift, scale)
     if sum(form is not None for form in forms) > 1:
         raise InputError(f"Name the policy in at most one way: {WAYS}.")
     from bellfit.base.outputs import check_outputs

@@ -20,7 +20,7 @@ from bellfit.mdp.measures.lstd import ROUNDING
 from bellfit.mdp.measures.span import Span
 
 _DEPTHS = (0, 1, 10)  # The members tested are these iterates of fitted Q iteration. The first backup is the reward.
-_MIN_ROWS = 60
+MIN_ROWS = 60
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def completeness_test(
     """Return None if the log is too small for the class."""
     fitter = linear.bind(sample, rng)
     features = dense(fitter.features)[sample.of_point[log.point]]
-    if min(held.sum(), (~held).sum()) < max(_MIN_ROWS, 2 * features.shape[1] * sample.actions):
+    if min(held.sum(), (~held).sum()) < max(MIN_ROWS, 2 * features.shape[1] * sample.actions):
         return None
     sides = [
         (rows, Span(features[rows]))
@@ -66,7 +66,7 @@ def completeness_test(
             finder.adapt(residuals[~held])
             finder.fit(residuals[~held])
             guess = finder.function()(sample.states)[sample.of_point[log.point], log.action]
-            p_value, error = _agreement(residuals[held], left_over(guess)[held], unit[held], np.abs(targets).max())
+            p_value, error = agreement(residuals[held], left_over(guess)[held], unit[held], np.abs(targets).max())
             share = min(1.0, error**2 / (targets[held].var() or 1))
             tests.append(CompletenessTest(min(1.0, p_value * len(depths)), depth + 1, error, share, int(held.sum())))
         v = np.where(eligible, fitter.fit(sample.targets(v, gamma)), -np.inf).max(axis=1)
@@ -77,7 +77,7 @@ def dense(features: object) -> Floats:
     return np.asarray(features.toarray() if hasattr(features, "toarray") else features)
 
 
-def _agreement(residuals: Floats, pattern: Floats, unit: Ints, size: float) -> tuple[float, float]:
+def agreement(residuals: Floats, pattern: Floats, unit: Ints, size: float) -> tuple[float, float]:
     """Return the one-sided p-value for residuals that follow the pattern, and the size of the part that does."""
     if min(residuals.std(), pattern.std()) <= 100 * ROUNDING * size:
         return 1.0, 0.0

@@ -9,6 +9,7 @@ from bellfit.ope.evaluation import Evaluation, act_alike, against, together
 from bellfit.ope.interval import Interval
 from bellfit.ope.problem import Problem
 from bellfit.ope.scoring import Scorer
+from bellfit.ope.sensitivity import allowing_for
 from bellfit.ope.settings import SETTINGS
 from bellfit.policies.rules import Always
 
@@ -28,7 +29,7 @@ class Constants:
     personalising: Interval  # the policy's value less the best constant's
 
 
-def constants_beside(evaluation: Evaluation, scorer: Scorer) -> Constants:
+def constants_beside(evaluation: Evaluation, scorer: Scorer, confounding: float) -> Constants:
     """Score the commonest actions, and the one that the policy takes most, which is the likeliest to be best."""
     assert evaluation.problem is not None
     log = scorer.structure.log
@@ -38,10 +39,11 @@ def constants_beside(evaluation: Evaluation, scorer: Scorer) -> Constants:
     own = [_scored(Always(label), evaluation, scorer) for label in labels]
     baseline = evaluation.baseline
     paired = together(own if baseline is None else [against(one, baseline) for one in own], scorer.level)
+    paired = [allowing_for(one, confounding, scorer.level) for one in paired]
     scored = [Constant(label, one.value, one.improvement) for label, one in zip(labels, paired, strict=True)]
     values = {one.action: one.value.estimate for one in scored if one.value.estimate is not None}
     best = max(values, key=values.__getitem__, default=None)
-    margin = _margin([against(evaluation, one) for one in own], scorer.level)
+    margin = _margin([against(evaluation, one) for one in own], confounding, scorer.level)
     return Constants(scored, len(log.actions) - len(labels), best, margin)
 
 
@@ -53,7 +55,7 @@ def _scored(policy: Always, evaluation: Evaluation, scorer: Scorer) -> Evaluatio
     return scorer.score(policy)
 
 
-def _margin(margins: list[Evaluation], level: float) -> Interval:
+def _margin(margins: list[Evaluation], confounding: float, level: float) -> Interval:
     """Return an interval for the least of the margins.
 
     A policy beats the best constant only if it beats each, so the lower limit needs no widening (Berger, 1982).
@@ -63,6 +65,6 @@ def _margin(margins: list[Evaluation], level: float) -> Interval:
         return Interval()
     return Interval(
         min(one.improvement.estimate or 0.0 for one in known),
-        min(one.improvement.low or 0.0 for one in known),
-        min(one.improvement.high or 0.0 for one in together(known, level)),
+        min(allowing_for(one, confounding, level).improvement.low or 0.0 for one in known),
+        min(allowing_for(one, confounding, level).improvement.high or 0.0 for one in together(known, level)),
     )

@@ -22,6 +22,12 @@ class Nuisances:
     weights: Floats  # (transitions,) the policy's discounted visits that each row stands for
     leverage: Floats  # (transitions,) how much a row's own target moves its fitted value
 
+    def visits(self, problem: Problem) -> Floats:
+        """Return the policy's discounted visits to each point of the first part: as a start, or from the row before."""
+        log = problem.first.log
+        arrivals = np.bincount(log.next_point.clip(0), log.discounts(problem.gamma) * self.weights, len(log.states))
+        return np.asarray(log.start_counts / problem.data.summary.starts + arrivals)
+
 
 @dataclass(frozen=True, eq=False)
 class Estimate:
@@ -40,6 +46,7 @@ class Estimate:
     cluster_influences: tuple[ClusterInfluence, ...] = ()  # for each column within whose levels rows share their luck
     confounders: tuple[str, ...] = ()  # columns that it could not adjust for
     nuisances: list[Kept] = field(default_factory=list)  # a part each, or none where no rows are weighted
+    fitted: "Estimate | None" = None  # where none are, an estimate of the same policy that has them
 
     @property
     def variance(self) -> float:

@@ -46,6 +46,15 @@ def studentised(fit: Nuisances) -> Floats:
     return np.asarray(fit.residuals / np.sqrt(1 - np.clip(fit.leverage, 0, SETTINGS.max_leverage)))
 
 
+def by_group(log: Log, of_rows: Floats, of_points: Floats) -> Floats:
+    """Add up terms of mean 0 into an influence. A row with a count stands for so many independent episodes."""
+    group = log.group[log.point_episode]
+    totals = sums(group, of_points + sums(log.point, of_rows, len(group)), log.groups)
+    if log.count is None or log.groups != log.episodes:
+        return totals
+    return np.asarray(totals / np.sqrt(sums(group, log.start_counts, log.groups)))
+
+
 def _totals(log: Log, fit: Nuisances) -> _Totals:
     group = log.group[log.episode]
     residuals = studentised(fit if log.count is None else replace(fit, leverage=fit.leverage / log.count))

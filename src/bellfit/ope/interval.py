@@ -73,8 +73,9 @@ class Uncertainty:
     @property
     def degrees_of_freedom(self) -> float:
         """Satterthwaite's (1946), with the variance of the variance taken from the influences' fourth powers."""
+        error = self.standard_error or 1
         partitions = [self.influence, *(one.by_level for one in self.cluster_influences)]
-        fourth_powers = max(np.sum((totals / (self.standard_error or 1)) ** 4) for totals in partitions)
+        fourth_powers = max(np.sum(np.square(np.square(totals / error))) for totals in partitions)
         return float(max(2.0, min(2 / max(fourth_powers, 1e-300), min(map(len, partitions)) - 1)))
 
     def noise(self, level: float) -> float:

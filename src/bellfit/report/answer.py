@@ -1,7 +1,8 @@
 """The answer of `learn` and `evaluate`, in plain sentences."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from bellfit.logs.origin import Origin
 from bellfit.logs.summary import Summary
 from bellfit.ope.constants import Constants
 from bellfit.ope.evaluation import Evaluation
@@ -10,7 +11,9 @@ from bellfit.ope.outlook import RareLoss, Settling
 from bellfit.policies.rules import Always, Rule
 from bellfit.policies.targets import TargetPolicy
 from bellfit.report.reasons import reasons
-from bellfit.report.wording import about_so_many, number
+from bellfit.report.wording import about_so_many, natural, number
+
+_FLAGS = ("yes", "no", "true", "false")
 
 
 @dataclass(frozen=True)
@@ -20,23 +23,27 @@ class Names:
     policy: str
     baseline: str
     reward: str
+    action: str  # the column
 
     @classmethod
-    def of(cls, learned: bool, baseline: TargetPolicy | None, baseline_name: str | None, reward: str) -> "Names":
-        named = _described(baseline) if baseline_name is None else f"`{baseline_name}`"
-        return cls("the learned policy" if learned else "the policy", named, reward)
+    def of(cls, learned: bool, baseline: TargetPolicy | None, baseline_name: str | None, origin: Origin) -> "Names":
+        policy = "the learned policy" if learned else "the policy"
+        names = cls(policy, "the logged behaviour", origin.reward, origin.keywords.get("action", "action"))
+        if isinstance(baseline, Always):
+            return replace(names, baseline=f"always {names.of_action(baseline.label)}")
+        if baseline_name is not None:
+            return replace(names, baseline=f"`{baseline_name}`")
+        kind = "rule" if isinstance(baseline, Rule) else "policy"
+        return names if baseline is None else replace(names, baseline=f"the baseline {kind}")
+
+    def of_action(self, label: object) -> str:
+        """A bare number or a yes means little without its column."""
+        is_word = any(letter.isalpha() for letter in str(label)) and str(label).lower() not in _FLAGS
+        return f"`{label}`" if is_word else f"`{self.action}` = {label}"
 
     @property
     def in_reward(self) -> str:
         return "" if self.reward.lower() == "reward" else f" in `{self.reward}`"
-
-
-def _described(baseline: TargetPolicy | None) -> str:
-    if isinstance(baseline, Always):
-        return f"always `{baseline.label}`"
-    if isinstance(baseline, Rule):
-        return "the baseline rule"
-    return "the logged behaviour" if baseline is None else "the baseline policy"
 
 
 def _capitalised(text: str) -> str:
@@ -52,6 +59,8 @@ def interval_numbers(interval: Interval) -> list[str]:
 
 def in_words(interval: Interval) -> str:
     """Write an interval as "41.2 (38.9 to 43.5)"."""
+    if interval == Interval(0, 0, 0):
+        return "0"
     return "unknown" if interval == Interval() else "{} ({} to {})".format(*interval_numbers(interval))
 
 
@@ -131,20 +140,21 @@ def on_personalising(constants: Constants, names: Names) -> str:
     kind = "the best of the commonest actions" if constants.unscored else "the best single action"
     if any(one.value.estimate is None for one in constants.scored):
         kind += " that the log can score"
-    best = f"always `{constants.best}`, {kind}"
+    best = f"always {names.of_action(constants.best)}, {kind}"
     if margin.low is None or margin.high is None:
         return f"The log cannot say whether the policy beats {best}."
+    difference = f"The policy's difference from {best}, is {in_words(margin)}{names.in_reward}."
     if margin.low > 0:
-        return f"Personalising pays: the policy gains {in_words(margin)}{names.in_reward} on {best}."
+        return f"Personalising pays. {difference}"
     if margin.estimate == margin.high == 0:
         return f"The policy does not personalise: it is {best}."
-    return f"Personalising is not shown to pay: the policy gains {in_words(margin)}{names.in_reward} on {best}."
+    return f"Personalising is not shown to pay. {difference}"
 
 
 def constant_rows(constants: Constants) -> list[dict[str, str]]:
     return [
         {"action": str(one.action), "value": in_words(one.value), "improvement": in_words(one.improvement)}
-        for one in constants.scored
+        for one in sorted(constants.scored, key=lambda one: natural(one.action))
     ]
 
 

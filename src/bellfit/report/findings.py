@@ -16,6 +16,7 @@ from bellfit.report.spots import DescribedSpot
 from bellfit.report.wording import number, percent, where
 
 LEVEL = 0.05
+_NOTABLE_MISFIT = 0.02  # of the variation. A large log shows a pattern in the residuals of any fit.
 _FEW_ROWS = 30
 _MAX_SENTENCES = 4
 
@@ -111,8 +112,30 @@ def on_completeness(test: CompletenessTest | None, fit: str) -> Finding:
         "problem",
         f"On {test.rows:,} held-out rows it misses {what} by about {number(test.error)} or more, which is "
         f"{percent(test.share)} of the variation ({_chance(test.p_value)}).",
-        "This class is not Bellman complete, so `fqi` and `fqe` with it alone may drift. That is common, and "
-        "is why `learn` and `evaluate` also use richer fits.",
+        "This class is not Bellman complete, so `fqi` and `fqe` with it alone may drift.",
+    )
+
+
+def on_residuals(test: CompletenessTest | None) -> Finding:
+    def finding(status: Status, *sentences: str) -> Finding:
+        return Finding("completeness", "Does the fit behind the value follow the rewards?", status, list(sentences))
+
+    if test is None:
+        return finding("not tested", "Too few rows do as the policy does, or the log cannot score it.")
+    where = f"On {test.rows:,} held-out rows that do as the policy does, a forest finds"
+    if test.p_value >= LEVEL:
+        return finding("ok", f"{where} nothing that the fit misses ({_chance(test.p_value)}).")
+    found = (
+        f"{where} that the fit misses by about {number(test.error)}, which is {percent(test.share)} of the variation "
+        f"({_chance(test.p_value)})."
+    )
+    if test.share < _NOTABLE_MISFIT:
+        return finding("ok", found, "That is too little to matter.")
+    return finding(
+        "problem",
+        found,
+        "The value then rests on the weights alone. Add columns that make the pattern plain, such as a product or a "
+        "ratio of the present ones.",
     )
 
 

@@ -69,6 +69,7 @@ class PolicySummary:
 
 def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities: Floats) -> PolicySummary:
     """All arrays have a row a logged decision. What `probabilities` lacks of 1 goes to unlogged actions."""
+    schema = wording.as_spoken(schema, states)
     names = [*map(str, schema.actions), "an action that is not in the log"]
     probabilities = np.column_stack([probabilities, np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)])
     rows, decisive = len(states), bool(probabilities.max(axis=1).min() > 1 - 1e-9)
@@ -76,7 +77,7 @@ def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities:
     # The policy's own actions come first, since the pictures are about it.
     use = probabilities.sum(axis=0) + 0.1 * np.bincount(taken, minlength=len(names))
     used = np.argsort(-use, kind="stable")[: np.count_nonzero(use)]
-    named = np.sort(used[:_MAX_COLOURS])
+    named = np.array(sorted(used[:_MAX_COLOURS], key=lambda action: wording.natural(names[action])))
     colour = np.full(len(names), len(named))
     colour[named] = np.arange(len(named))
     palette = np.eye(len(named) + 1)[colour, : len(named) + (len(used) > len(named))]
@@ -93,7 +94,7 @@ def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities:
     leading = means.argmax(axis=1)
     rules = [
         Rule(
-            wording.where(schema, places, index),
+            wording.where(schema, places, index, np.flatnonzero(np.isnan(states[place == index]).any(axis=0)).tolist()),
             counts[index] / rows,
             names[leading[index]],
             means[index, leading[index]],
@@ -103,6 +104,8 @@ def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities:
         for index in in_order(places)
         if counts[index]
     ]
+    if not isinstance(places, Regions):
+        rules.sort(key=lambda rule: [wording.natural(piece) for piece in rule.where.split("`")])
     matches = probabilities[np.arange(rows), leading[place]] if decisive else overlap(probabilities, place, means)
     tested = places.column[places.left > 0].tolist() if isinstance(places, Regions) else []
 
@@ -187,7 +190,9 @@ def _bands(schema: Schema, column: int, cells: Floats) -> tuple[Ints, list[str]]
     values, counts = np.unique(cells[~empty], return_counts=True)
     if schema.columns[column].categories is not None or len(values) <= _MAX_BANDS:
         kept = np.sort(values[np.argsort(-counts, kind="stable")[:_MAX_BANDS]])
-        bands = np.where(np.isin(cells, kept), np.searchsorted(kept, cells), len(kept))
+        if schema.columns[column].categories is not None:
+            kept = np.array(sorted(kept, key=lambda code: wording.natural(wording.cell(schema, column, code))))
+        bands = np.column_stack([cells[:, None] == kept, np.ones(len(cells), bool)]).argmax(axis=1)
         labels = [*(wording.cell(schema, column, value) for value in kept), "others"]
     else:
         starts = np.unique(np.quantile(cells[~empty], np.arange(_BANDS) / _BANDS, method="nearest"))

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from bellfit.report.page import render_page
+from bellfit.report.review import on_balance, on_overlap, on_placebo
 from bellfit.report.wording import number, percent
 
 _WORDING = {"number": number, "percent": lambda share: percent(share) if share > 1e-9 else "0%"}
@@ -11,7 +12,8 @@ _WORDING = {"number": number, "percent": lambda share: percent(share) if share >
 
 def result_page(summary: Mapping[str, Any]) -> bytes:
     """`summary` is result.json, with the intervals in words, the portrait, the thin spots and the command."""
-    return render_page("result.html", {**summary, **_WORDING, "scales": _scales(summary)})
+    checks = {"on_overlap": on_overlap, "on_balance": on_balance, "on_placebo": on_placebo}
+    return render_page("result.html", {**summary, **_WORDING, **checks, "scales": _scales(summary)})
 
 
 def result_fragment(summary: Mapping[str, Any]) -> str:

@@ -1,14 +1,32 @@
 """Places and numbers in the user's own columns and labels."""
 
 import math
+import re
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from bellfit.approx.regions import Regions
 from bellfit.approx.table import StateIndex
+from bellfit.base.arrays import Floats
 from bellfit.logs.schema import Schema
 
 _MAX_CONDITIONS = 4
+_SCALE = (
+    "none",
+    "very low",
+    "low",
+    "small",
+    "mild",
+    "medium",
+    "mid",
+    "moderate",
+    "high",
+    "large",
+    "severe",
+    "very high",
+)
 
 
 def number(value: float, precision: float | None = None) -> str:
@@ -32,6 +50,24 @@ def percent(share: float) -> str:
     return f"{share:.0%}" if share >= 0.02 else f"{share:.1%}" if share >= 0.0005 else "under 0.1%"
 
 
+def natural(label: object) -> tuple[int, list[tuple[float, str]]]:
+    """Sort labels as a person does: low before high, and 9 before 10."""
+    text = str(label).strip("`").lower()
+    pieces = re.findall(r"(^-?[0-9]+(?:\.[0-9]+)?|[0-9]+(?:\.[0-9]+)?)|([^0-9]+)", text)
+    rank = _SCALE.index(text) if text in _SCALE else len(_SCALE)
+    return rank, [(float(digits) if digits else math.inf, letters) for digits, letters in pieces]
+
+
+def as_spoken(schema: Schema, states: Floats) -> Schema:
+    """Let a column of zeros and ones read as no and yes."""
+    is_flag = ((states == 0) | (states == 1) | np.isnan(states)).all(axis=0)
+    columns = [
+        replace(column, kind="boolean") if flag and column.kind == "integer" and index != schema.clock else column
+        for index, (column, flag) in enumerate(zip(schema.columns, is_flag, strict=True))
+    ]
+    return replace(schema, columns=tuple(columns))
+
+
 def cell(schema: Schema, column: int, value: float) -> str:
     """Write an encoded value as the user did."""
     steps = schema.steps if column == schema.clock else None
@@ -42,11 +78,16 @@ def cell(schema: Schema, column: int, value: float) -> str:
         return "empty"
     if isinstance(decoded, float):
         return f"{decoded:,.0f}" if abs(decoded) >= 1e4 else f"{decoded:.4g}"
+    if isinstance(decoded, bool):
+        return "yes" if decoded else "no"
     return f"`{decoded}`" if isinstance(decoded, str) else str(decoded).lower()
 
 
-def place(schema: Schema, places: StateIndex | Regions, index: int) -> str:
-    """Describe a state or a region, as in "`on_hand` is below 3 and `load` is `heavy`"."""
+def place(schema: Schema, places: StateIndex | Regions, index: int, emptied: Sequence[int] = ()) -> str:
+    """Describe a state or a region, as in "`on_hand` is below 3 and `load` is `heavy`".
+
+    `emptied` lists the columns that have empty cells in that place.
+    """
     if isinstance(places, StateIndex):
         state = places.states[index]
         conditions = [f"`{one.name}` is {cell(schema, j, state[j])}" for j, one in enumerate(schema.columns)]
@@ -55,15 +96,19 @@ def place(schema: Schema, places: StateIndex | Regions, index: int) -> str:
         tests: dict[int, list[tuple[float, bool]]] = {}
         for node, passed in places.path(index):
             tests.setdefault(int(places.column[node]), []).append((float(places.threshold[node]), passed))
-        conditions = [f"`{schema.columns[j].name}` is {_condition(schema, j, own)}" for j, own in tests.items()]
+        conditions = []
+        for j, own in tests.items():
+            condition = _condition(schema, j, own)
+            is_unsaid = j in emptied and "empty" not in condition and not condition.startswith("not ")
+            conditions.append(f"`{schema.columns[j].name}` is {condition}{' or empty' * is_unsaid}")
     if len(conditions) > _MAX_CONDITIONS + 1:
         conditions[_MAX_CONDITIONS:] = [f"{len(conditions) - _MAX_CONDITIONS} more conditions hold"]
     return " and ".join(conditions) or "in any state"
 
 
-def where(schema: Schema, places: StateIndex | Regions, index: int) -> str:
+def where(schema: Schema, places: StateIndex | Regions, index: int, emptied: Sequence[int] = ()) -> str:
     """Describe a place, as in "when `load` is `heavy`" or "in any state"."""
-    words = place(schema, places, index) if schema.header else "in any state"
+    words = place(schema, places, index, emptied) if schema.header else "in any state"
     return words if words == "in any state" else f"when {words}"
 
 
@@ -72,7 +117,7 @@ def _condition(schema: Schema, index: int, tests: list[tuple[float, bool]]) -> s
     passed, failed = ([limit for limit, outcome in tests if outcome == wanted] for wanted in (True, False))
     if column.categories is not None:
         names = [cell(schema, index, code if code >= 0 else np.nan) for code in passed[-1:] or failed]
-        return names[0] if passed else "not " + " or ".join(names)
+        return names[0] if passed else "not " + " or ".join(sorted(names, key=natural))
     high, low = min(passed, default=np.inf), max(failed, default=-np.inf)
     if high == -np.inf:
         return "empty"

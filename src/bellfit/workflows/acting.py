@@ -22,7 +22,7 @@ from bellfit.tables.writing import can_hold, format_of, write_table
 @dataclass(frozen=True, eq=False)
 class Decided:
     rows: pl.DataFrame  # as the file holds them
-    added: pl.DataFrame  # the columns action and covered
+    added: pl.DataFrame  # the columns action and covered, and the values if they were asked for
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +45,11 @@ class Decisions:
         write_table(file, path, shape.schema, (_shaped(frame, shape, self.name) for frame in frames()))
 
 
-def decide(policy: Policy, listing: Listing, sheet: str | None = None) -> Decisions:
+def decide(policy: Policy, listing: Listing, sheet: str | None = None, values: bool = False) -> Decisions:
     """Act on each row. All are decided before any is written, and those of a large table wait in a temporary file."""
     chunks = iter_chunks(listing, policy.row_schema.header, sheet)
     batches = iter([list(chunks)]) if _needs_whole_episodes(policy) else ([chunk] for chunk in chunks)
-    decided = _decide_batches(policy, batches)
+    decided = _decide_batches(policy, batches, values)
     first = list(islice(decided, 2))
     if len(first) == 1:
         return Decisions(str(listing.root), lambda: iter(first))
@@ -63,7 +63,7 @@ def _needs_whole_episodes(policy: Policy) -> bool:
     return policy.schema.counted_by is not None or bool(policy.history_columns)
 
 
-def _decide_batches(policy: Policy, batches: Iterator[Sequence[Chunk]]) -> Iterator[Decided]:
+def _decide_batches(policy: Policy, batches: Iterator[Sequence[Chunk]], values: bool) -> Iterator[Decided]:
     first = None
     for batch in batches:
         contents = [_without_rows_below(chunk) for chunk in batch]
@@ -79,6 +79,9 @@ def _decide_batches(policy: Policy, batches: Iterator[Sequence[Chunk]]) -> Itera
         chosen = policy.choose(states, allowed)
         labels = pl.Series(policy.actions, strict=False).gather(chosen)
         added = pl.DataFrame({"action": labels, "covered": policy.covers(states, chosen)})
+        if values:
+            names = [f"value_{label}" for label in policy.actions]
+            added = added.hstack(pl.DataFrame(policy.action_values(states), schema=names, orient="row"))
         yield Decided(stack_frames([own.frame for own in contents], rows.name), added)
 
 
@@ -111,4 +114,4 @@ def _flattened(column: pl.Series, suffix: str) -> list[pl.Series]:
 
 def _free_name(name: str, taken: set[str]) -> str:
     names = chain([name, f"recommended_{name}"], (f"recommended_{name}_{number}" for number in count(2)))
-    return next(free for free in names if free not in taken)
+    return next(free for free in names if fold(free) not in taken)

@@ -10,6 +10,8 @@ from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress
 from bellfit.batch.bounds import discount
+from bellfit.diagnostics.balance import placebo_values
+from bellfit.diagnostics.subgroups import column_named
 from bellfit.logs.dataset import Dataset
 from bellfit.ope.choice import estimators_named
 from bellfit.ope.evaluation import Evaluation, against
@@ -29,6 +31,9 @@ class Analysis:
     seed: int
     estimator: str
     baseline: TargetPolicy | None  # None for the logged behaviour
+    confounding: float
+    by: str | None
+    placebo: str | None
 
     @classmethod
     def of(
@@ -40,17 +45,26 @@ class Analysis:
         seed: int,
         estimator: str = "auto",
         baseline: Any = None,
+        confounding: float = 1.0,
+        by: str | None = None,
+        placebo: str | None = None,
     ) -> "Analysis":
         check_count("seed", seed, minimum=0)
         check_number("level", level, minimum=0.5, maximum=0.9999)
+        check_number("confounding", confounding, minimum=1, maximum=1e6)
         estimators_named(estimator)
+        if by is not None:
+            column_named(data.summary.schema, by)
+        if placebo is not None:
+            placebo_values(data.first, placebo)
         baseline = as_baseline(baseline)
         if isinstance(baseline, Always) and baseline.probabilities_at(data.first).unlogged:
             raise InputError(
                 f"The baseline {shown(baseline.label)} is no policy file, and no action of the log. Give one of "
                 f"{listed(data.summary.actions)}."
             )
-        return cls(discount(data.summary, gamma), float(level), seed, estimator, baseline)
+        gamma = discount(data.summary, gamma)
+        return cls(gamma, float(level), seed, estimator, baseline, float(confounding), by, placebo)
 
     def stream(self, stage: str) -> np.random.Generator:
         """Each stage draws from its own stream, so that a change in one leaves the others as they were."""

@@ -59,7 +59,7 @@ class Comparison(Mapping[str, Result]):
         """Return what `result.json` holds."""
         policies = {name: result.to_dict() for name, result in self.items()}
         first = next(iter(policies.values()))
-        shared = ("baseline", "baseline_value", "logged_value", "gamma", "level", "seed", "log")
+        shared = ("baseline", "baseline_value", "logged_value", "confounding", "gamma", "level", "seed", "log")
         answer = {"summary": self.summary, "best": self.best} | {name: first[name] for name in shared}
         return dict(plain(answer | {"policies": policies}))
 
@@ -69,6 +69,7 @@ class Comparison(Mapping[str, Result]):
 
         fields = self.to_dict()
         page = self.first.page_context() | {"rows": self.rows(), "command": command or self._in_python()}
+        page["subgroup_rows"] = {str(name): result.subgroup_rows() for name, result in self.items()}
         contents = (to_json(fields) + "\n").encode(), comparison_page(fields | page)
         return save_outputs("compare", folder, dict(zip(FILES[1:], contents, strict=True)))
 
@@ -89,6 +90,8 @@ def compare(
     gamma: float | None = None,
     estimator: str = "auto",
     level: float = 0.95,
+    confounding: float = 1.0,
+    by: str | None = None,
     seed: int = 0,
     cluster: Any = None,
     progress: Progress = silent,
@@ -96,6 +99,7 @@ def compare(
     """Score several policies on the same episodes. The intervals of their improvements hold together.
 
     `policies` maps names to any form of policy. `baseline` is one of those names, or what `evaluate` takes.
+    The other keywords are those of `evaluate`.
     """
     if not isinstance(policies, Mapping) or not policies:
         raise InputError('Give the policies as a dict by name, such as {"mail": bellfit.Always("mail")}.')
@@ -104,7 +108,8 @@ def compare(
     baseline = as_baseline(baseline) if name is None else targets[name]
     with connected(cluster) as workers:
         data = as_dataset(read_for(log, [*targets.values(), *filter(None, [baseline])]), workers, progress)
-        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, baseline=baseline)
+        questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by}
+        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         evaluations = together(analysis.score(prepare(data), list(targets.values()), progress), analysis.level)
         results = (Result.of(data, analysis, *pair) for pair in zip(policies.values(), evaluations, strict=True))
         return Comparison({key: replace(one, baseline_name=name) for key, one in zip(policies, results, strict=True)})

@@ -20,10 +20,13 @@ from bellfit.diagnostics.action_coverage import LogCoverage, log_coverage
 from bellfit.diagnostics.amplification import Amplification, amplification
 from bellfit.diagnostics.completeness import CompletenessTest, completeness_test, dense
 from bellfit.diagnostics.markov import MarkovTest, markov_test
+from bellfit.diagnostics.residuals import residual_test
 from bellfit.logs.log import Log
 from bellfit.logs.sampling import halves, subsample
+from bellfit.ope.sensitivity import with_weights
 from bellfit.policies.targets import as_target
 from bellfit.report import findings
+from bellfit.report.review import on_comparability
 from bellfit.report.spots import DescribedSpot, described_spots
 from bellfit.workflows.evaluate import evaluate
 from bellfit.workflows.learn import learn
@@ -45,7 +48,7 @@ class Diagnosis:
     completeness: CompletenessTest | None
     lstd: Amplification | None
     more_data: list[DescribedSpot]
-    result: Result  # of `learn` or `evaluate`, for the policy that the last two are about
+    result: Result  # of `learn` or `evaluate`, for the policy that most checks are about
 
     @property
     def problems(self) -> list[str]:
@@ -66,6 +69,7 @@ class Diagnosis:
         result = self.result
         policy = {name: getattr(result, name) for name in ("learned", "summary", "value", "verdict", "reasons")}
         context = {"policy": policy, "gamma": result.gamma, "seed": result.seed, "log": about(result.log)}
+        context["review"] = result.review
         context["coverage"] = findings.described_coverage(self.coverage, result.example.schema)
         return dict(plain({name: getattr(self, name) for name in fields} | context))
 
@@ -93,10 +97,10 @@ def diagnose(
     seed: int = 0,
     progress: Progress = silent,
 ) -> Diagnosis:
-    """Check a log's coverage, whether its state is enough, and whether a linear class is complete and stable.
+    """Check a log's coverage, whether its state is enough, and the fit and the weights behind a policy's value.
 
-    Name a policy as for `evaluate`; without one, this learns one. `features` is what `Linear` takes, and by default a
-    constant and the state columns.
+    Name a policy as for `evaluate`; without one, this learns one. With `features`, which is what `Linear` takes, the
+    check of completeness is of that class. The check of LSTD is then too, and otherwise of a straight line.
     """
     linear = None if features is None else Linear(features.features if isinstance(features, Linear) else features)
     common: dict[str, Any] = {"gamma": gamma, "seed": seed, "progress": progress}
@@ -118,20 +122,31 @@ def diagnose(
         narrow = len(Standardiser.of(log.schema, sample.states).column) <= _MAX_COORDINATES
         names = [name for name, matters in zip(log.state_columns, relevant, strict=True) if matters or narrow]
         linear, fit = Linear(Polynomial(1, columns=names)), "a straight-line fit"
-    completeness, lstd = _linear_checks(log, sample, linear, result, linear_rng)
+    completeness, lstd = _linear_checks(log, sample, linear, result, features is not None, linear_rng)
+    if features is None:
+        completeness = _residual_check(result, linear_rng)
     spots = described_spots(result.spots)
     found = [
         findings.on_coverage(coverage, log.schema),
         findings.on_memory(memory),
-        findings.on_completeness(completeness, fit),
+        findings.on_residuals(completeness) if features is None else findings.on_completeness(completeness, fit),
+        on_comparability(result.review),
         findings.on_amplification(lstd, fit),
         findings.on_more_data(result.evaluation, result.reasons, spots),
     ]
     return Diagnosis(found, coverage, memory, completeness, lstd, spots, result)
 
 
+def _residual_check(result: Result, rng: np.random.Generator) -> CompletenessTest | None:
+    problem = result.evaluation.problem
+    estimate = result.evaluation.estimate
+    if problem is None or estimate is None or result.review is None:
+        return None
+    return residual_test(problem, problem.data.fetch(with_weights(problem, estimate).nuisances[0]), rng)
+
+
 def _linear_checks(
-    log: Log, sample: Sample, linear: Linear, result: Result, rng: np.random.Generator
+    log: Log, sample: Sample, linear: Linear, result: Result, tests_class: bool, rng: np.random.Generator
 ) -> tuple[CompletenessTest | None, Amplification | None]:
     feature_map = linear.feature_map(sample, rng)
     weights = feature_map(sample.states[:1]).shape[1] * sample.actions
@@ -141,7 +156,7 @@ def _linear_checks(
         log = some
         sample = Sample.of(log)
     unit, held = halves(log, rng)
-    completeness = completeness_test(log, sample, linear, result.gamma, unit, held, rng)
+    completeness = completeness_test(log, sample, linear, result.gamma, unit, held, rng) if tests_class else None
     features = dense(feature_map(sample.states))
     if log.transitions < max(_MIN_ROWS, 2 * weights) or not features[sample.state].any():
         return completeness, None

@@ -25,6 +25,9 @@ def evaluate(
     gamma: float | None = None,
     estimator: str = "auto",
     level: float = 0.95,
+    confounding: float = 1.0,
+    by: str | None = None,
+    placebo: str | None = None,
     seed: int = 0,
     cluster: Any = None,
     progress: Progress = silent,
@@ -35,13 +38,19 @@ def evaluate(
     labels to probabilities); `target_action`, a column of labels; `target_probs`, the prefix of one column an action.
     `baseline` is another policy, an action's label or a policy file, and by default the logged behaviour. `estimator`
     is auto, table, lstd, rollout or importance, and `level` the intervals' confidence. `cluster` is as for `learn`.
+
+    With `confounding`, the intervals allow for a hidden cause that changes an action's odds by up to that factor. `by`
+    names a column whose subgroups each get their gain. `placebo` names one outside the state that was fixed before the
+    action, on which the policy must show no effect.
     """
     policy = named_policy(policy, target_action, target_probs)
     target = as_target(policy)
     baseline = as_baseline(baseline)
     with connected(cluster) as workers:
-        data = as_dataset(read_for(log, [target, *filter(None, [baseline])]), workers, progress)
-        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, baseline=baseline)
+        hidden = {} if placebo is None else {"ignore": [placebo]}
+        data = as_dataset(read_for(log, [target, *filter(None, [baseline])], **hidden), workers, progress)
+        questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by, "placebo": placebo}
+        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         (evaluation,) = analysis.score(prepare(data), [target], progress)
         return Result.of(data, analysis, policy, evaluation)
 

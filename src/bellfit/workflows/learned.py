@@ -21,4 +21,5 @@ def learned_result(
     if analysis.baseline is not None:
         evaluation = against(evaluation, scorer.score(analysis.baseline))
     progress("comparing", 1, 2)
-    return Result.of(data, analysis, learned.policy, evaluation, learned, constants_beside(evaluation, scorer))
+    constants = constants_beside(evaluation, scorer, analysis.confounding)
+    return Result.of(data, analysis, learned.policy, evaluation, learned, constants)

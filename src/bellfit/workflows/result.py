@@ -7,6 +7,7 @@ from typing import Any
 from bellfit.base.files import PathLike
 from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
+from bellfit.diagnostics.review import Review
 from bellfit.diagnostics.summaries import some_rows
 from bellfit.diagnostics.variance import Spot, variance_contributions
 from bellfit.learning.learner import Learned, Trial
@@ -21,15 +22,18 @@ from bellfit.ope.verdict import Verdict
 from bellfit.policies.file import policy_files, replacing_policy
 from bellfit.policies.targets import as_target
 from bellfit.report import answer, reproduction
+from bellfit.report import review as review_wording
 from bellfit.report.policy_summary import PolicySummary, summarise_policy
 from bellfit.report.spots import described_spots
 from bellfit.workflows.analysis import Analysis
+from bellfit.workflows.scrutiny import Scrutiny
 
 FILES = ("policy.bellfit", "result.json", "report.html")
 
 _FIELDS = (
     *("recommendation", "headline", "summary", "advice", "value", "logged_value", "baseline", "baseline_value"),
     *("improvement", "improves", "verdict", "reasons", "to_settle", "rare_loss", "constants"),
+    *("confounding", "breakdown", "review", "by", "subgroups"),
     *("learned", "gamma", "level", "method", "seed"),
 )
 
@@ -40,7 +44,7 @@ class Result:
     analysis: Analysis
     log: Summary
     example: Log  # the log, or of a large one a random sample of its episodes
-    evaluation: Evaluation
+    scrutiny: Scrutiny
     learning: Learned | None
     constants: Constants | None  # beside a learned policy
     spots: list[Spot]
@@ -58,10 +62,16 @@ class Result:
     ) -> "Result":
         """Take from the workers all that the result will need."""
         summary = data.summary
-        if learning is None and (left_out := summary.episodes - evaluation.episodes):
+        left_out = summary.episodes - evaluation.episodes
+        if learning is None and left_out:
             summary = replace(summary, notes=(*summary.notes, answer.left_out(left_out, summary.episodes)))
         spots = variance_contributions(evaluation)
-        return cls(policy, analysis, summary, data.first.observed, evaluation, learning, constants, spots)
+        scrutiny = Scrutiny.of(evaluation, analysis, left_out)
+        return cls(policy, analysis, summary, data.first.observed, scrutiny, learning, constants, spots)
+
+    @property
+    def evaluation(self) -> Evaluation:
+        return self.scrutiny.evaluation
 
     @property
     def learned(self) -> bool:
@@ -149,8 +159,33 @@ class Result:
         return rare_loss(self.evaluation, self.level)
 
     @property
+    def confounding(self) -> float:
+        """The factor on an action's odds that the intervals allow a hidden cause."""
+        return self.analysis.confounding
+
+    @property
+    def breakdown(self) -> float | None:
+        """The least such factor at which the gain is no longer shown. None with no gain, or logged propensities."""
+        return self.scrutiny.breakdown
+
+    @property
+    def review(self) -> Review | None:
+        """Overlap, balance, attrition, a placebo, and what drove the logged choices. None without an estimate."""
+        return self.scrutiny.review
+
+    @property
+    def by(self) -> str | None:
+        return self.analysis.by
+
+    @property
+    def subgroups(self) -> list[dict[str, Any]]:
+        """For each level of `by` at an episode's start: its `name`, `share`, `value` and `improvement`."""
+        levels = self.scrutiny.levels
+        return [] if levels is None else review_wording.subgroup_rows(levels, self.scrutiny.subgroups)
+
+    @property
     def names(self) -> answer.Names:
-        return answer.Names.of(self.learned, self.analysis.baseline, self.baseline_name, self.example.origin.reward)
+        return answer.Names.of(self.learned, self.analysis.baseline, self.baseline_name, self.example.origin)
 
     @property
     def headline(self) -> str:
@@ -166,6 +201,14 @@ class Result:
     def advice(self) -> list[str]:
         """What else bears on the decision."""
         sentences = []
+        has_steps = self.log.longest_episode > 1 or bool(self.log.passing_rewards)
+        if self.scrutiny.bounds is not None:
+            sentences.append(review_wording.on_confounding(self.confounding, has_steps))
+        if self.review is not None and self.scrutiny.sought_breakdown:
+            is_unsaid = has_steps and not sentences
+            sentences.append(review_wording.on_breakdown(self.breakdown, self.review.drivers, self.names, is_unsaid))
+        if self.review is not None and self.review.placebo is not None and self.analysis.placebo is not None:
+            sentences.append(review_wording.on_placebo(self.review.placebo))
         if self.to_settle is not None:
             sentences.append(answer.on_settling(self.to_settle, self.names))
         if self.constants is not None:
@@ -174,6 +217,9 @@ class Result:
 
     def interval_rows(self) -> list[dict[str, str]]:
         return answer.interval_rows(self.evaluation, self.names)
+
+    def subgroup_rows(self) -> list[list[str]]:
+        return [review_wording.subgroup_cells(**subgroup) for subgroup in self.subgroups]
 
     def constant_rows(self) -> list[dict[str, str]]:
         return [] if self.constants is None else answer.constant_rows(self.constants)
@@ -185,6 +231,7 @@ class Result:
         details = {
             "estimator": self.estimator,
             "plain_value": evaluation.plain_value,
+            "bounds": self.scrutiny.bounds,
             "width": evaluation.width,
             "variance_terms": estimate and {"sandwich": estimate.plain_variance} | estimate.variance_terms,
             "bias_terms": estimate and estimate.bias_terms,
@@ -204,6 +251,8 @@ class Result:
         page = self.page_context() | {
             "intervals": self.interval_rows(),
             "constant_rows": self.constant_rows(),
+            "subgroup_rows": self.subgroup_rows(),
+            "checks": self.review,
             "on_rare_loss": self.rare_loss and answer.on_rare_loss(self.rare_loss, self.names),
             "portrait": self._policy_summary(),
             "thin": described_spots(self.spots),
@@ -230,8 +279,9 @@ class Result:
         """Return the keywords that give this result again, as source text."""
         analysis = self.analysis
         settings = {name: repr(getattr(analysis, name)) for name in ("gamma", "level", "seed")}
-        if analysis.estimator != "auto":
-            settings["estimator"] = repr(analysis.estimator)
+        for name, default in {"estimator": "auto", "confounding": 1, "by": None, "placebo": None}.items():
+            if getattr(analysis, name) != default:
+                settings[name] = repr(getattr(analysis, name))
         if self.baseline_name is not None:
             settings["baseline"] = repr(self.baseline_name)
         elif analysis.baseline is not None:
@@ -257,5 +307,5 @@ class Result:
 
 def about(log: Summary) -> dict[str, Any]:
     """Return what every output says of the log."""
-    fields = ("episodes", "transitions", "actions", "state_columns", "horizon", "notes")
+    fields = ("episodes", "transitions", "actions", "state_columns", "adjusting_columns", "horizon", "notes")
     return {name: getattr(log, name) for name in fields}

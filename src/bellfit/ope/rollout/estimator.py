@@ -51,6 +51,7 @@ class Rollout:
         exit_chance = float(paths.exit_chance.mean())
         return Estimate(
             estimator="rollout",
+            fitted=fitted,
             value=value,
             influence=np.zeros(problem.data.summary.groups),
             variance_terms={
