@@ -95,11 +95,18 @@ def _screen_copies(design: Design) -> list[int]:
     columns = [column for column in design.ranked.tolist() if with_reward[column] ** 2 > _MATERIAL]
     if not columns:
         return []
-    rest = np.vstack([design.states[design.ranked], design.actions, design.previous_states[design.ranked]])
-    rest = standardised(Regression(design.reward).residuals(rest))
-    shares = (rest[[design.ranked.tolist().index(column) for column in columns]] @ rest.T / rows) ** 2
-    runner_up = np.sort(shares, axis=1)[:, -2]  # The largest is the column with itself.
-    return [column for column, share in zip(columns, runner_up, strict=True) if share < _SLIGHT + _SURE**2 / rows]
+    ranked = design.ranked.tolist()
+    variables = np.vstack([design.reward, design.states[ranked], design.actions, design.past(ranked)])
+    left = 1 / _precision(variables).diagonal()[[1 + ranked.index(column) for column in columns]]
+    shared = with_reward[columns] ** 2
+    misfit = 1 - left / np.maximum(1 - shared, _EXACT)  # the share that the rest explains beyond the reward
+    chance = (len(variables) + _SURE * np.sqrt(2 * len(variables))) / rows
+    return [column for column, fits in zip(columns, misfit < chance + _SLIGHT * shared, strict=True) if fits]
+
+
+def _precision(variables: Floats) -> Floats:
+    """Return the inverse of the covariance matrix, whose entries are the partial correlations up to sign and scale."""
+    return np.linalg.inv(np.cov(variables, bias=True) + 1e-6 * np.eye(len(variables)))
 
 
 def _is_noisy_copy(design: Design, column: int) -> bool:
@@ -112,13 +119,14 @@ def _is_noisy_copy(design: Design, column: int) -> bool:
     reward = design.reward
     controls = design.controls(others)
     effects = design.effects(others)
+    is_close = np.mean(values * reward) ** 2 > _CLOSE_COPY
+    if not is_close and _largest_t(values, effects, Regression(controls)) < _SUSPICIOUS:
+        return False  # It carries no action's effect, so it moves the answer only by chance.
     causes = np.vstack([controls, effects, design.past([column, *others]), design.propensities])
     by_causes = Regression(causes)
     shared = Slope.of(by_causes.residuals(reward), by_causes.residuals(values))
     if by_causes.variance(reward) < _EXACT or shared.share < _MATERIAL or abs(shared.t) < _SURE:
         return False
-    if shared.share < _CLOSE_COPY and _largest_t(values, effects, Regression(controls)) < _SUSPICIOUS:
-        return False  # It carries no action's effect, so it moves the answer only by chance.
 
     on_column = _largest_t(values, design.actions, Regression(spline(reward), controls))
     on_reward = _largest_t(reward, design.actions, Regression(spline(values), controls))
@@ -190,14 +198,27 @@ def _screen_shown(design: Design) -> list[int]:
     columns = design.ranked
     variables = np.vstack([design.states[columns], design.previous_states[columns], design.actions])
     variables = variables.compress(design.follows, axis=1)
-    precision = np.linalg.inv(np.cov(variables, bias=True) + 1e-6 * np.eye(len(variables)))
+    precision = _precision(variables)
     scale = np.sqrt(precision.diagonal())
     now, before = np.split((precision / scale / scale[:, None])[: 2 * len(columns), 2 * len(columns) :], 2)
     is_suspect = (-now * before > _MIN_SHOWN / 2).any(axis=1)
+    if is_suspect.any():
+        is_suspect &= _jumps_at_once(design)
     is_held = 1 / precision.diagonal()[len(columns) : 2 * len(columns)] < _EXACT  # by another column of this row
     is_fixed = (design.cells[columns] == design.previous_cells[columns]).sum(axis=1) == design.follows.sum()
     is_suspect |= [held and bool(design.lags_of(one)) for one, held in zip(columns, is_held & ~is_fixed, strict=True)]
     return list(columns[is_suspect].tolist())
+
+
+def _jumps_at_once(design: Design) -> Bools:
+    """Return whether each column, given the previous row, goes more with its own row's action than the one before."""
+    columns = design.ranked
+    now = design.states[columns].compress(design.follows, axis=1)
+    causes = np.vstack([design.actions, design.previous_actions, design.previous_states[columns]])
+    causes = causes.compress(design.follows, axis=1)
+    slopes = np.abs(now @ causes.T @ _precision(causes) / now.shape[1])
+    own, previous, _ = np.split(slopes, [len(design.actions), 2 * len(design.actions)], axis=1)
+    return np.asarray(previous.max(axis=1) < own.max(axis=1) / 2)
 
 
 def _shows_own_action(design: Design, column: int) -> bool:
@@ -255,8 +276,7 @@ def _screen_unbalanced(design: Design) -> list[int]:
     if design.log.propensity is None:
         return []
     values = design.states[design.ranked]
-    precision = np.linalg.inv(values @ values.T / len(design) + 1e-6 * np.eye(len(values)))
-    own_parts = standardised(precision @ values)  # Each is a column's residual on the others.
+    own_parts = standardised(_precision(values) @ values)  # Each is a column's residual on the others.
     return list(design.ranked[_imbalance(design, own_parts) > _SUSPICIOUS + 1].tolist())
 
 
