@@ -1,5 +1,7 @@
 """The plain algorithms get the same corrections of ends as `evaluate`."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -9,6 +11,7 @@ from bellfit.approx.network import _transitions
 from bellfit.approx.sample import Sample
 from bellfit.batch.bellman import Prepared
 from bellfit.instances.worlds.recording import Dropout
+from bellfit.ope.settings import SETTINGS
 
 WORLD = Dropout()
 PROPOSAL = WORLD.as_function(WORLD.following(WORLD.proposal))
@@ -88,3 +91,10 @@ def test_the_plain_algorithms_discount_by_elapsed_time():
     for fit in (bellfit.fqi(log, bellfit.Table(), gamma=0.5), bellfit.lspi(log, bellfit.Linear(), gamma=0.5)):
         assert fit.start_value == pytest.approx(1 + 0.5 + 0.5**4, rel=1e-3)
         assert fit.gamma == 0.5
+
+
+def test_the_grown_basis_keeps_the_weights_in_the_rows_that_count_most(dropouts, monkeypatch):
+    monkeypatch.setattr("bellfit.ope.lstd.system.SETTINGS", replace(SETTINGS, focus_quantile=0.2))
+    table = bellfit.evaluate(dropouts, PROPOSAL, gamma=0.9, estimator="table").value.estimate
+    grown = bellfit.evaluate(dropouts, PROPOSAL, gamma=0.9, estimator="lstd").value.estimate
+    assert grown == pytest.approx(table, abs=0.02)

@@ -33,6 +33,7 @@ class Block:
     discount: Floats  # 0 at a termination
     following: Ints  # the next point, within the block
     start: Floats  # how many starts it stands for
+    row_weight: Floats  # the log's own, which may depend on the row's outcome; 1 where no row leaves
     base_weight: Floats
     weight: Floats
 
@@ -74,6 +75,7 @@ def blocks_of(inputs: Inputs, factors: ActionFactors, gamma: float, part: Policy
             discount=at_points(discounts[rows]),
             following=at_points(place[log.next_point[rows]] * passing, 0),
             start=sums(place[starts], log.start_counts[starts], len(points)),
+            row_weight=at_points(1.0 if log.weight is None else log.weight[rows], 1.0),
             base_weight=at_points(weight[rows]),
             weight=at_points(weight[rows]),
         )

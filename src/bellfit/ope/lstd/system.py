@@ -136,16 +136,19 @@ class System:
 
     def focused(self, blocks: Blocks) -> "System":
         """Give half of these blocks' weight to where the policy goes, so that the fit and its tests look there."""
-        visits = self.first_rows.weights
+        row_weight = self.blocks.first.row_weight
+        visits = self.first_rows.weights / row_weight
         if not (visits > 0).any():
             return System(blocks, self.basis)
         cap = float(np.quantile(visits[visits > 0], SETTINGS.focus_quantile))
-        scale = float(self.blocks.first.base_weight.sum() / np.clip(visits, 0, cap).sum())
+        scale = float(self.blocks.first.base_weight.sum() / (row_weight @ np.clip(visits, 0, cap)))
         return System(blocks.transformed(partial(_focused, self.solution, cap, scale)), self.basis)
 
 
 def _focused(solution: Solution, cap: float, scale: float, block: Block) -> Block:
-    return replace(block, weight=block.base_weight + scale * np.clip(solution.at(block).weights, 0, cap))
+    # A cap on the whole weight would undo the correction for censoring in the rows that count most.
+    visits = np.clip(solution.at(block).weights / block.row_weight, 0, cap)
+    return replace(block, weight=block.base_weight + scale * block.row_weight * visits)
 
 
 def nuisances(solution: Solution, inverse: Floats, part: PolicyLog, blocks: tuple[Block, ...]) -> Nuisances:
