@@ -52,3 +52,12 @@ def test_discrete_observations_are_labels():
     assert log.schema.columns[0].categories[:3] == (0, 1, 2)
     played = bellfit.collect(env, bellfit.fqi(log, bellfit.Linear(), gamma=0.9).policy, episodes=1)
     assert played["reward"].to_list() == [0, 0, 0, 0, 0, 1]
+
+
+def test_a_loop_seen_once_is_real_where_every_move_is_sure():
+    env = gymnasium.make("CliffWalking-v1")
+    table = bellfit.collect(env, rows=4000).drop("propensity")
+    bumps = (table["obs"] == "36") & (table["action"] == 2)  # into the wall below the start, for ever
+    log = bellfit.read_log(table.filter(~bumps | (bumps.cum_sum() == 1)), allow_gaps=True)
+    value = bellfit.evaluate(log, lambda frame: [2] * len(frame), gamma=0.9, estimator="table")
+    assert value.evaluation.estimate.value == pytest.approx(-10)

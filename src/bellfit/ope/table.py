@@ -23,6 +23,7 @@ from bellfit.ope.problem import PolicyLog, Problem
 from bellfit.ope.settings import SETTINGS
 
 _ATTEMPTS = 4  # to free the policy from loops
+_SURE_CELLS = 30
 _NO_COLUMNS = np.zeros(0, np.int64)
 
 
@@ -46,13 +47,19 @@ class TableSolution:
         return Nuisances(v, residuals, weight * self.weights[cell], weight / self.rows[cell])
 
 
+def _moves_surely(sample: Sample) -> bool:
+    """Whether many cells repeat and none has two next states. A loop of single rows is then no accident."""
+    next_states = np.diff(sample.successors.indptr)
+    return bool(next_states.max() == 1 and np.count_nonzero((sample.count > 1) & (next_states == 1)) >= _SURE_CELLS)
+
+
 class TabularModel(AggregatedChain):
     is_table = True
 
     def __init__(self, sample: Sample, index: StateIndex, gamma: float) -> None:
         super().__init__(sample, index.locate(sample.states)[0], gamma)
         self.index = index
-        self._loop_rows = SETTINGS.loop_rows[gamma == 1]
+        self._loop_rows = 0 if gamma < 1 and _moves_surely(sample) else SETTINGS.loop_rows[gamma == 1]
 
     def _choices(self, probabilities: Floats) -> tuple[sparse.csr_array, Bools]:
         """Return the policy as (states, cells), and the states where it was freed from a loop by acting as the log."""
