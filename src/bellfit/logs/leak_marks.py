@@ -58,12 +58,12 @@ def _surprise_of_fixing(design: Design, column: int) -> float:
 
 
 def _screen_outcomes(design: Design) -> list[int]:
-    return [column for column in range(len(design.cells)) if _surprise_of_fixing(design, column) > _SUSPICIOUS]
+    return [column for column in range(len(design.cells)) if _is_second_outcome(design, column, _SUSPICIOUS)]
 
 
-def _is_second_outcome(design: Design, column: int) -> bool:
+def _is_second_outcome(design: Design, column: int, surprise: float = _SURPRISE) -> bool:
     """Whether the reward is fixed wherever the column is zero, as a purchase is wherever nothing was spent."""
-    if _surprise_of_fixing(design, column) < _SURPRISE or _sets_reward(design, column):
+    if _surprise_of_fixing(design, column) < surprise or _sets_reward(design, column):
         return False
     if not design.follows.any():
         return True
@@ -96,12 +96,13 @@ def _screen_copies(design: Design) -> list[int]:
     if not columns:
         return []
     ranked = design.ranked.tolist()
-    variables = np.vstack([design.reward, design.states[ranked], design.actions, design.past(ranked)])
-    left = 1 / _precision(variables).diagonal()[[1 + ranked.index(column) for column in columns]]
-    shared = with_reward[columns] ** 2
-    misfit = 1 - left / np.maximum(1 - shared, _EXACT)  # the share that the rest explains beyond the reward
+    curve = spline(design.reward)
+    variables = np.vstack([design.states[ranked], design.actions, design.past(ranked), curve])
+    left = 1 / _precision(variables).diagonal()[[ranked.index(column) for column in columns]]
+    own = Regression(curve).residuals(design.states[columns]).var(axis=1)
+    misfit = 1 - left / np.maximum(own, _EXACT)  # the share that the rest explains beyond the reward
     chance = (len(variables) + _SURE * np.sqrt(2 * len(variables))) / rows
-    return [column for column, fits in zip(columns, misfit < chance + _SLIGHT * shared, strict=True) if fits]
+    return [column for column, fits in zip(columns, misfit < chance + _SLIGHT * (1 - own), strict=True) if fits]
 
 
 def _precision(variables: Floats) -> Floats:

@@ -12,7 +12,7 @@ from bellfit.tables.table import shown
 
 _ENOUGH = 30  # With fewer rows, a pattern may be chance.
 _SCREENED = 2_000  # rows
-_TESTED = 40_000
+_TESTED = 20_000  # or a fifth of the log if that is more, so that a test costs less than the reading did
 
 
 def refuse_leaks(log: Log, roles: Roles, source: str) -> None:
@@ -41,7 +41,7 @@ def _leaks(log: Log, roles: Roles, columns: Sequence[int]) -> Iterator[tuple[int
     sample = Design.of(log, _SCREENED)
     if len(sample.contrasted) < 2:
         return
-    design = sample if len(sample) == log.transitions else Design.of(log, _TESTED)
+    design = sample if len(sample) == log.transitions else Design.of(log, max(_TESTED, log.transitions // 5))
     marked: dict[int, str] = {}
     for mark in (OWN_ACTION, UNBALANCED) if is_alone else (SECOND_OUTCOME, NOISY_COPY, OWN_ACTION, AMOUNT, UNBALANCED):
         for column in mark.screen(sample):
