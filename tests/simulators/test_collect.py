@@ -55,7 +55,7 @@ def test_discrete_observations_are_labels():
 
 
 def test_a_loop_seen_once_is_real_where_every_move_is_sure():
-    env = gymnasium.make("CliffWalking-v1")
+    env = gymnasium.make("CliffWalking-v1", max_episode_steps=100)
     table = bellfit.collect(env, rows=4000).drop("propensity")
     bumps = (table["obs"] == "36") & (table["action"] == 2)  # into the wall below the start, for ever
     log = bellfit.read_log(table.filter(~bumps | (bumps.cum_sum() == 1)), allow_gaps=True)
