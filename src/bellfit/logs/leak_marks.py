@@ -207,8 +207,8 @@ def _screen_shown(design: Design) -> list[int]:
         is_suspect &= _jumps_at_once(design)
     is_held = 1 / precision.diagonal()[len(columns) : 2 * len(columns)] < _EXACT  # by another column of this row
     is_fixed = (design.cells[columns] == design.previous_cells[columns]).sum(axis=1) == design.follows.sum()
-    is_suspect |= [held and bool(design.lags_of(one)) for one, held in zip(columns, is_held & ~is_fixed, strict=True)]
-    return list(columns[is_suspect].tolist())
+    lagged = [column for column in columns[is_held & ~is_fixed].tolist() if design.lags_of(column)]
+    return [*columns[is_suspect].tolist(), *lagged]
 
 
 def _jumps_at_once(design: Design) -> Bools:
