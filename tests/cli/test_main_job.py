@@ -17,7 +17,8 @@ def near(interval, truth):
 def test_learn_prints_what_it_saves_and_comes_near_the_truth(cli, csv, calls, tmp_path):
     answer = cli("learn", csv(calls), "--horizon", 1, "--out", tmp_path / "out", "--json").json
     assert answer == json.loads((tmp_path / "out/result.json").read_text())
-    assert {path.name for path in (tmp_path / "out").iterdir()} == {"policy.bellfit", "result.json", "report.html"}
+    written = {path.name for path in (tmp_path / "out").iterdir()}
+    assert written == {"policy.bellfit", "policy.sql", "result.json", "report.html"}
     assert near(answer["value"], 2) and near(answer["logged_value"], 1.25) and near(answer["improvement"], 0.75)
 
 
@@ -86,9 +87,9 @@ def test_the_next_forms_of_target_columns_say_what_the_policy_does_next(cli, csv
     assert answer["log"]["state_columns"] == ["x"] and answer["value"]["estimate"] == pytest.approx(1.5)
 
 
-def test_a_saved_policy_repeats_its_score_on_its_own_log(cli, csv, calls, policy):
+def test_a_saved_policy_is_not_scored_on_the_episodes_that_chose_it(cli, csv, calls, policy):
     answer = cli("evaluate", csv(calls), "--horizon", 1, "--policy", policy, "--json").json
-    assert answer["value"] == pytest.approx(json.loads(policy.with_name("result.json").read_text())["value"])
+    assert answer["verdict"] == "unsupported"
 
 
 def test_a_saved_policy_is_scored_on_a_log_with_other_codes_and_columns(cli, csv, calls, policy):

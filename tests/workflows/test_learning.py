@@ -46,7 +46,7 @@ def test_each_method_learns_to_order_when_the_shelf_is_bare(method):
 def test_a_saved_policy_is_scored_only_on_episodes_that_did_not_choose_it(learned, tmp_path):
     learned.save(tmp_path)
     result = bellfit.evaluate(MACHINES, bellfit.load_policy(tmp_path / "policy.bellfit"), gamma=0.95)
-    assert (result.scored_episodes, result.value) == (30, learned.value)
+    assert result.verdict == "unsupported"
     assert json.loads((tmp_path / "result.json").read_text())["value"]["estimate"] == learned.value.estimate
     plain = bellfit.fqi(bellfit.read_log(MACHINES), bellfit.Linear(), gamma=0.95).policy
     assert bellfit.evaluate(MACHINES, plain, gamma=0.95).verdict == "unsupported"
@@ -59,16 +59,15 @@ def test_episodes_that_match_by_chance_are_not_left_out(columns):
         return bellfit.read_log(table.select(columns), horizon=1)
 
     policy = bellfit.learn(log(0), method="table").policy
-    assert bellfit.evaluate(log(0), policy).scored_episodes == 600
+    assert bellfit.evaluate(log(0), policy).scored_episodes == 0
     assert bellfit.evaluate(log(1), policy).scored_episodes == 2000
 
 
 def test_a_group_is_never_split():
     log = bellfit.read_log(MACHINES.with_columns(site=pl.col("episode") // 5), group="site")
-    assert (
-        np.bincount(bellfit.learn(log, gamma=0.9, method="table").evaluation.problem.data.first.group).tolist()
-        == [5] * 6
-    )
+    folds = bellfit.learn(log, gamma=0.9, method="table").evaluation.problem.policy.folds
+    assert [np.bincount(log.group[held[log.starts]]).max() for held in folds] == [5] * len(folds)
+    assert [held[log.starts].sum() for held in folds] == [20] * len(folds)
 
 
 def test_a_tiny_log_gives_a_policy_and_no_value():

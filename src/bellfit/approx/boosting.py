@@ -66,7 +66,7 @@ class BoostedFitter:
         axes = Axes.of(joint, targets, np.arange(len(columns)))
 
         # The library works in single precision.
-        centre = np.average(targets, weights=sample.count)
+        centre = float(np.average(targets, weights=sample.count))
         scale = targets.std() or 1.0
         trees = _grown(axes(states) * 1.0, (targets - centre) / scale, sample.count, self._settings.rounds)
         self._function = ActionAsColumn(_as_forest(axes, trees, centre, scale), codes)
@@ -76,8 +76,8 @@ class BoostedFitter:
         return self._function
 
 
-def rounds_of(function: ActionAsColumn) -> int:
-    assert isinstance(function.function, ForestFunction)
+def rounds_of(function: QFunction) -> int:
+    assert isinstance(function, ActionAsColumn) and isinstance(function.function, ForestFunction)
     return len(function.function.tree_starts) - 1
 
 

@@ -38,12 +38,14 @@ class Linear:
 
     `features` is `Polynomial`, `Fourier`, `Radial`, or a function from a Polars frame of states to (rows, features).
     `ridge` shrinks the weights towards 0. `caution` shrinks each action's weights towards those of all actions
-    together, as that many more rows a feature would.
+    together, as that many more rows a feature would. Where the actions are amounts, `action_basis` (functions, actions)
+    makes the weights smooth in them. Its first function is the constant.
     """
 
     features: Polynomial | Fourier | Radial | Callable[[pl.DataFrame], Any] = field(default_factory=Polynomial)
     ridge: float = field(default=0.0, kw_only=True)
     caution: float = field(default=0.0, kw_only=True)
+    action_basis: Floats | None = field(default=None, kw_only=True, compare=False)
 
     def __post_init__(self) -> None:
         check_number("ridge", self.ridge, minimum=0)
@@ -113,6 +115,11 @@ class LeastSquares:
             invert = pseudo_inverse
         self.grams = [gram + prior + settings.ridge * identity for gram in grams]
         self._invert = invert
+        self._basis = settings.action_basis
+        if self._basis is not None:
+            products = np.einsum("ia,ja,afg->ifjg", self._basis, self._basis, np.array(grams), optimize=True)
+            pulls = np.diag([_MIN_CAUTION] + [1.0] * (len(self._basis) - 1))
+            self.grams = [products.reshape(len(pulls) * len(identity), -1) + np.kron(pulls, prior)]
         pooled = sum(grams) + (settings.ridge + 1e-12 * isinstance(settings.features, Radial)) * identity
         self.pull = prior @ invert(pooled) if prior.any() else prior
 
@@ -121,6 +128,9 @@ class LeastSquares:
         return np.array([self._invert(gram) for gram in self.grams])
 
     def theta(self, moments: Floats) -> Floats:
+        if self._basis is not None:
+            weights = self._inverses[0] @ (self._basis @ moments.T).ravel()
+            return np.asarray(weights.reshape(len(self._basis), -1).T @ self._basis)
         moments = moments + (self.pull @ moments.sum(axis=1))[:, None]
         return np.ascontiguousarray((self._inverses @ moments.T[:, :, None])[:, :, 0].T)
 

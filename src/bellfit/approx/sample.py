@@ -108,6 +108,20 @@ class Sample:
         cell_fields = (own, self.action[cells], self.count[cells], self.reward[cells], sparse.csr_array((size, size)))
         return Sample(self.schema, self.states[self.state[cells]], None, np.zeros(size), nothing, nothing, *cell_fields)
 
+    def regression(self, targets: Floats, weights: Floats) -> "Sample":
+        """Return the same states, with a target and a weight for each transition, and no successors."""
+        count = sums(self.of_row, weights)
+        cells = np.flatnonzero(count)
+        return replace(
+            self,
+            of_row=np.zeros(0, np.int64),
+            state=self.state[cells],
+            action=self.action[cells],
+            count=count[cells],
+            reward=sums(self.of_row, weights * targets)[cells] / count[cells],
+            successors=sparse.csr_array((len(cells), len(self.states))),
+        )
+
     def as_partial_sum(self, share: float) -> "Sample":
         """Return the sums alone, as a part that holds this share of a larger log's starts."""
         nothing = np.zeros(0, np.int64)

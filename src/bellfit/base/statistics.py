@@ -1,6 +1,9 @@
 """Small statistics that several packages need."""
 
+from typing import Any
+
 import numpy as np
+from numpy.typing import NDArray
 
 from bellfit.base.arrays import Floats, Ints, sums
 
@@ -32,7 +35,7 @@ def normal_score(chi_square: Floats | float, degrees_of_freedom: Floats | float)
     return np.asarray((np.cbrt(chi_square / np.maximum(degrees_of_freedom, 1)) - 1 + variance) / np.sqrt(variance))
 
 
-def spaced(indices: Ints, limit: int) -> Ints:
+def spaced(indices: NDArray[Any], limit: int) -> NDArray[Any]:
     """Return at most `limit` of the indices, evenly spaced."""
     return indices[:: max(1, -(-len(indices) // limit))]
 

@@ -20,6 +20,10 @@ def command(
     ],
     gamma: Gamma = None,
     method: Annotated[str, typer.Option(metavar="|".join(METHODS), help="The kind of function to fit.")] = "auto",
+    depth: Annotated[int | None, typer.Option(metavar="D", help="How many tests a tree may ask in a row.")] = None,
+    no_history: Annotated[
+        bool, typer.Option("--no-history", help="Keep the policy to each row alone, without the rows before it.")
+    ] = False,
     baseline: Baseline = None,
     level: Level = 0.95,
     seed: Seed = 0,
@@ -38,5 +42,6 @@ def command(
         other = as_baseline(baseline)
         log = read(filter(None, [other]))
         options: dict[str, Any] = {"gamma": gamma, "method": method, "level": level, "seed": seed}
+        options |= {"depth": depth, "history": not no_history}
         result = learn(log, baseline=other, **options, cluster=cluster, progress=progress)
     deliver(result, out, json)

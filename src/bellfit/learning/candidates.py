@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from bellfit.approx.boosting import Boosted
 from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
@@ -16,11 +17,13 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import Table
+from bellfit.base.arrays import Floats
 from bellfit.base.errors import InputError
 from bellfit.batch.loop import maximising
 from bellfit.batch.relevance import column_scales
 from bellfit.learning.fitted_q import Candidate
 from bellfit.learning.settings import SETTINGS
+from bellfit.ope.lstd.actions import has_ordered_actions
 from bellfit.ope.structure import LogStructure
 from bellfit.ope.table import TabularModel, action_spread
 
@@ -28,6 +31,8 @@ Candidates = Callable[[LogStructure, np.random.Generator], list[Candidate]]
 
 
 def _min_rows(sample: Sample) -> int:
+    if sample.schema.amounts:
+        return SETTINGS.min_amount_rows
     return SETTINGS.min_rows if sample.rows >= SETTINGS.large_rows * sample.actions else 1
 
 
@@ -89,6 +94,44 @@ def linear_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candi
     return found
 
 
+def _polynomials(sample: Sample, degree: int) -> Floats:
+    """Return (degree + 1, actions), orthonormal over the logged amounts."""
+    amounts = np.array(sample.schema.actions, float)
+    shares = np.sqrt((np.bincount(sample.action, sample.count, sample.actions) + 1) / (sample.rows + sample.actions))
+    powers = np.vander((amounts - amounts.mean()) / (amounts.std() or 1), min(degree + 1, len(amounts)), True)
+    return np.asarray(np.linalg.qr(powers * shares[:, None])[0].T / shares)
+
+
+def smooth_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """For amounts: functions of the state, times polynomials in the amount."""
+    sample = structure.sample
+    names = relevant_names(structure)
+    coordinates = int(structure.relevant[Standardiser.of(sample.schema, sample.states).column].sum())
+    budget = min(SETTINGS.max_smooth_terms, sample.rows / SETTINGS.rows_a_term)
+    found = []
+    for degree in SETTINGS.amount_degrees:
+        basis = _polynomials(sample, degree)
+        size = budget / len(basis)
+        centres = int(np.clip(math.sqrt(sample.rows / len(basis)), SETTINGS.centres[0], max(size, SETTINGS.centres[0])))
+        features: dict[str, Any] = {"radial": Radial(centres, smoothing=0.02, relevance=1.0 * structure.relevant)}
+        if math.comb(coordinates + 2, 2) <= size:
+            features["quadratic"] = Polynomial(2, columns=names)
+        if coordinates < size:
+            features["linear"] = Polynomial(1, columns=names)
+        for name, one in reversed(features.items()):
+            fit = Linear(one, caution=SETTINGS.quadratic_caution, action_basis=basis)
+            found.append(Candidate("linear", f"{name}, degree {degree} in the amount", fit, None, _min_rows(sample)))
+    return found
+
+
+def boosted_trees(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """Each backup grows them afresh, so they serve only for one step."""
+    sample = structure.sample
+    if sample.successors.nnz or len(sample.count) < SETTINGS.min_boosted_cells:
+        return []
+    return [Candidate("boosting", "boosted trees", Boosted(), 1, _min_rows(sample))]
+
+
 def _coarse_leaf(sample: Sample) -> int:
     return max(2, round(SETTINGS.leaf_a_root * math.sqrt(sample.rows / sample.actions)))
 
@@ -136,15 +179,23 @@ def automatic(structure: LogStructure, rng: np.random.Generator) -> list[Candida
     table = tables(structure, rng) if structure.index else []
     if table and (sample.has_no_neighbours or sample.rows < SETTINGS.tiny_rows):
         return table
-    return linear_fits(structure, rng) + forests(structure, rng) + table
+    if sample.schema.amounts:
+        return smooth_fits(structure, rng) + boosted_trees(structure, rng)
+    smooth = smooth_fits(structure, rng) if has_ordered_actions(structure.log) else []
+    return smooth + linear_fits(structure, rng) + boosted_trees(structure, rng) + forests(structure, rng) + table
+
+
+def _linear(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    return (smooth_fits if structure.log.schema.amounts else linear_fits)(structure, rng)
 
 
 _BY_NAME: dict[str, Candidates] = {
     "auto": automatic,
     "table": tables,
-    "linear": linear_fits,
+    "linear": _linear,
     "forest": forests,
     "network": networks,
+    "tree": automatic,
 }
 
 

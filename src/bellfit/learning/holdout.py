@@ -1,17 +1,20 @@
-"""Keeping the episodes that choose a policy apart from those that score it."""
-
-from dataclasses import replace
+"""Keeping the episodes that choose a policy apart from those that score it: by folds, or by one held-out part."""
 
 import numpy as np
 
 from bellfit.learning.settings import SETTINGS
 from bellfit.logs.dataset import Dataset
+from bellfit.ope.structure import LogStructure
+
+
+def suits_folds(structure: LogStructure) -> bool:
+    """A large log needs none. A rollout must ask one policy about new states, so it cannot score by folds."""
+    data = structure.data
+    is_short = data.summary.longest_episode <= SETTINGS.few_steps
+    is_large = data.transitions > SETTINGS.max_folded_rows[is_short] and data.summary.groups > SETTINGS.ample_held_out
+    return len(data.parts) == 1 and not is_large and structure.model is None
 
 
 def train_and_test(data: Dataset, rng: np.random.Generator) -> tuple[Dataset, Dataset]:
-    """A log that is too small to split only trains."""
-    groups = data.summary.groups
-    train, test = data.split(float(np.clip(SETTINGS.ample_held_out / groups, *SETTINGS.held_out_shares)), rng)
-    if groups < SETTINGS.min_groups or not (train.parts and test.parts):
-        return data, replace(data, parts=[])
-    return train, test
+    share = np.clip(SETTINGS.ample_held_out / data.summary.groups, *SETTINGS.held_out_shares)
+    return data.split(float(share), rng)

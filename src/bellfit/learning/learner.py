@@ -6,7 +6,9 @@ from typing import Protocol
 import numpy as np
 
 from bellfit.base.progress import Progress
-from bellfit.logs.dataset import Dataset
+from bellfit.learning.last_backup import LastBackup
+from bellfit.ope.structure import LogStructure
+from bellfit.policies.cross_fitted import CrossFitted
 from bellfit.policies.policy import Policy
 
 
@@ -25,6 +27,8 @@ class Trial:
 class Learned:
     policy: Policy
     trials: list[Trial]
+    backup: LastBackup | None = None  # of a policy that is greedy for fitted values
+    cross_fitted: CrossFitted | None = None  # the same learner, as the folds see it
 
     @property
     def method(self) -> str:
@@ -34,4 +38,4 @@ class Learned:
 
 
 class Learner(Protocol):
-    def fit(self, data: Dataset, gamma: float, rng: np.random.Generator, progress: Progress) -> Learned: ...
+    def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned: ...

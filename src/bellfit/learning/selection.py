@@ -12,12 +12,13 @@ from bellfit.base.progress import Progress
 from bellfit.learning.candidates import Candidates, finest_forest
 from bellfit.learning.constraints import constrain_to_support
 from bellfit.learning.fitted_q import Candidate, Fitting, FurtherParts
+from bellfit.learning.last_backup import LastBackup, Member
 from bellfit.learning.learner import Learned, Trial
 from bellfit.learning.policy_search import best_in_rollouts, search_around
 from bellfit.learning.screening import Screen
 from bellfit.learning.settings import SETTINGS
 from bellfit.learning.stacking import stack
-from bellfit.logs.dataset import Dataset
+from bellfit.logs.dataset import itself
 from bellfit.logs.log import Log
 from bellfit.logs.sampling import hold_out
 from bellfit.ope.structure import LogStructure
@@ -31,10 +32,9 @@ Shares = dict[Candidate, float]
 class Stacked:
     candidates: Candidates
 
-    def fit(self, data: Dataset, gamma: float, rng: np.random.Generator, progress: Progress) -> Learned:
-        structure_rng, choice_rng, screen_rng, *second_rngs = rng.spawn(5)
+    def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned:
+        choice_rng, screen_rng, second_rng = rng.spawn(3)
         progress("finding the columns that matter", 0, 1)
-        structure = LogStructure(data, gamma, structure_rng)
         learned = _Selection(structure, self.candidates, choice_rng, progress).run()
         log = structure.log
         if not structure.bounds.open_ended or log.terminated.all():
@@ -45,8 +45,8 @@ class Stacked:
         logged_length = log.transitions / log.episodes
         if screen.length(learned.policy) <= SETTINGS.max_length_ratio * logged_length:
             return learned
-        discounted = LogStructure(data, 1 - 0.5 / logged_length, second_rngs[0])
-        other = _Selection(discounted, self.candidates, second_rngs[1], progress).run()
+        discounted = structure.changed(itself, gamma=1 - 0.5 / logged_length)
+        other = _Selection(discounted, self.candidates, second_rng, progress).run()
         return other if screen.passed([other.policy, learned.policy])[0] else learned
 
 
@@ -70,11 +70,12 @@ class _Selection:
         if not fits:
             raise ConvergenceError("Every fit of this method diverged on this log. Try the method 'forest'.")
         policy, shares = self._by_rollouts(fits) if has_rollouts else self._by_weights(fits, weights)
+        members = [Member(one, fits[one].function, share) for one, share in shares.items()]
         trials = [
             Trial(one.method, one.description, shares.get(one, 0.0), self._bvft.get(one), one in self._diverged)
             for one in self._tried
         ]
-        return Learned(policy, trials)
+        return Learned(policy, trials, LastBackup(policy, members, structure.log, structure.gamma))
 
     def _fitted(self, fitting: Fitting, chosen: list[Candidate], stage: str) -> Fits:
         fits = fit_each(fitting, chosen, self._structure.data.workers, self._fit_rng, stage, self._progress)

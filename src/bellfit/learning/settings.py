@@ -6,7 +6,12 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class LearningSettings:
     # Scoring
-    min_groups: int = 14  # Fewer would leave too few held-out ones to measure noise with.
+    min_groups: int = 10  # Fewer would leave a fold with one.
+    max_folded_rows: tuple[int, int] = (60_000, 300_000)  # of long episodes, and of short ones. More get a holdout.
+    few_steps: int = 3  # of a short episode
+    max_repeats: int = 3  # of the folds. One alone covered 88% with single splits.
+    repeated_rows: int = 8000  # in all repeats together
+    settled_share: float = 0.02  # of the points. Folds that differ in fewer are not repeated.
     held_out_shares: tuple[float, float] = (0.2, 0.3)  # of a large log, and of a small one
     ample_held_out: int = 1500  # groups
 
@@ -37,6 +42,30 @@ class LearningSettings:
     finest_forest: tuple[int, int] = (24, 3)  # trees and leaf. Set on a slippery grid.
     network_decays: tuple[float, ...] = (12, 4)  # Set on Furnace.
     network_penalties: tuple[float, ...] = (1, 0.3, 0.1)  # Set on CartPole.
+
+    min_boosted_cells: int = 500
+    amount_degrees: tuple[int, ...] = (2, 4)
+    max_smooth_terms: int = 600
+    min_amount_rows: int = 8  # on each side of an amount, so that a policy keeps off the very edge of the log
+
+    # Trees
+    default_depth: int = 2
+    max_depth: int = 8
+    min_leaf_rows: float = 25.0
+    min_leaf_share: float = 0.05  # of a log that is too small for that
+    quick_search: tuple[int, float] = (31, 2e7)  # cuts a column, and additions a search
+    thorough_search: tuple[int, float] = (127, 2e9)
+    tree_rounds: int = 4  # of searching where the trees so far go. Set on Stock.
+    logged_share: float = 0.2  # the weight of the logged states in the search, beside the greedy policy's
+    simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by,
+    simplicity_errors: float = 1.0  # or so many standard errors, after the rule of Breiman et al. (1984)
+    prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
+
+    # Confounding and history
+    history_errors: float = 1.0  # standard errors by which a policy must gain from the past
+    typical_rows: int = 4  # over whose adjusting columns values are averaged
+    weighting_score: float = 3.0  # of the weights against the residuals
+    even_weights: float = 0.1  # Weights this close to their mean differ only by the regions' noise.
 
     # Stacking (Breiman, 1996)
     validation_share: float = 0.25

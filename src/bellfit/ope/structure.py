@@ -25,18 +25,21 @@ from bellfit.ope.settings import SETTINGS
 class LogStructure:
     """All but the bounds come from the dataset's first part."""
 
-    def __init__(self, data: Dataset, gamma: float, rng: np.random.Generator) -> None:
+    def __init__(self, data: Dataset, gamma: float, rng: np.random.Generator, *, models: bool = True) -> None:
         self.gamma = discount_a_row(data.first, gamma)
         self.data = data if data.first.elapsed is None else data.transformed(partial(with_carry, gamma, self.gamma))
         self.bounds = value_bounds(data.summary, self.gamma)
         self.log = self.data.first
         self._relevance_rng, self._centres_rng, self._inputs_rng = rng.spawn(3)
-        self._given = (data, gamma, rng)
+        self._given = (gamma, rng)
+        self._models = models
 
     def changed(self, change: Callable[[Log], Log], gamma: float | None = None) -> "LogStructure":
         """Start afresh on a changed log, or with another discount."""
-        data, own_gamma, rng = self._given
-        return LogStructure(data.transformed(change), own_gamma if gamma is None else gamma, rng.spawn(1)[0])
+        own_gamma, rng = self._given
+        return LogStructure(
+            self.data.transformed(change), own_gamma if gamma is None else gamma, rng.spawn(1)[0], models=self._models
+        )
 
     @cached_property
     def sample(self) -> Sample:
@@ -94,6 +97,12 @@ class LogStructure:
     @cached_property
     def model(self) -> Model | None:
         """A model of the dynamics, if they are nearly deterministic."""
-        if self.index or self.log.terminated.all() or self.log.elapsed is not None or self.log.schema.amounts:
+        if (
+            not self._models
+            or self.index
+            or self.log.terminated.all()
+            or self.log.elapsed is not None
+            or self.log.schema.amounts
+        ):
             return None
         return Model.of(self.log, self.relevant, self.support)

@@ -4,6 +4,7 @@ Scores of folds depend on each other where actions nearly tie, and plain folds t
 carries how far the folds' policies disagree about it, and the interval widens by that.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,8 +25,11 @@ def draw_folds(log: Log, rng: np.random.Generator) -> list[Bools]:
     if log.clusters is not None:
         level = np.zeros(log.groups, log.clusters.dtype)
         level[log.group[log.episode]] = log.clusters[:, 0]
-        unit = np.unique(level, return_inverse=True)[1]
-    fold = (rng.permutation(unit.max() + 1) % FOLDS)[unit][log.group][log.point_episode]
+        levels = np.unique(level, return_inverse=True)[1]
+        unit = levels if levels.max() >= 2 * FOLDS else unit
+    has_rows = np.isin(np.arange(unit.max() + 1), unit[log.group[log.episode]])
+    place = np.argsort(np.lexsort((rng.random(len(has_rows)), ~has_rows)))
+    fold = (place % FOLDS)[unit][log.group][log.point_episode]
     return [fold == index for index in range(FOLDS)]
 
 
@@ -34,7 +38,7 @@ class CrossFitted(TargetPolicy):
     """Only for the log whose points the folds name. The folds may come from several repeats."""
 
     folds: list[Bools]
-    targets: list[Target]  # of the policy that was fitted without each fold, at all points
+    targets: Sequence[Target]  # of the policy that was fitted without each fold, at all points
     support: Support | None = None  # of the whole log, on its first columns
     generalises = False
 

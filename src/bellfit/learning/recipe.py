@@ -1,0 +1,38 @@
+"""From the keywords of `learn` to a learner."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from bellfit.base.checks import check_count
+from bellfit.base.errors import InputError
+from bellfit.learning.candidates import candidates_for
+from bellfit.learning.deconfounding import Deconfounded
+from bellfit.learning.learner import Learner
+from bellfit.learning.selection import Stacked
+from bellfit.learning.settings import SETTINGS
+from bellfit.learning.simplest import Simplest
+
+
+@dataclass(frozen=True)
+class Recipe:
+    method: Any = "auto"
+    depth: int | None = None
+    history: bool = True
+
+    def __post_init__(self) -> None:
+        candidates_for(self.method)
+        if self.depth is not None:
+            check_count("depth", self.depth, minimum=0, maximum=SETTINGS.max_depth)
+            if self.method not in ("auto", "tree"):
+                raise InputError(f"depth is for the methods tree and auto, and the method is {self.method!r}.")
+
+    def keywords(self, seed: int) -> dict[str, Any] | None:
+        """Return what repeats the run, or None if that holds the user's own code."""
+        return asdict(self) | {"seed": seed} if isinstance(self.method, str) else None
+
+    def learner(self, folds: int) -> Learner:
+        fitted = Deconfounded(Stacked(candidates_for(self.method)))
+        depths = tuple(range((SETTINGS.default_depth if self.depth is None else self.depth) + 1))
+        if self.method == "tree":
+            return Simplest(fitted, depths[::-1], True, folds)
+        return Simplest(fitted, depths if self.method == "auto" else (), False, folds)

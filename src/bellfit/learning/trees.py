@@ -1,0 +1,104 @@
+"""Small trees as policies, over one step or many, within the log's support."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from bellfit.approx.decision_tree import DecisionTree
+from bellfit.approx.support import eligible_actions
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.learning.folds import Folds
+from bellfit.learning.settings import SETTINGS
+from bellfit.learning.tree_search import TreeSearch
+from bellfit.policies.cross_fitted import CrossFitted
+from bellfit.policies.policy import Policy
+
+
+@dataclass(frozen=True, eq=False)
+class FittedTree:
+    function: DecisionTree
+    policy: Policy
+    depth: int  # that the search was allowed
+    weights: Floats  # of the transitions, in the search
+    choices: Ints
+    occupancy: Floats
+
+
+class Trees:
+    def __init__(self, folds: Folds, thorough: bool) -> None:
+        self.folds = folds
+        self._log = folds.backup.source
+        self._thorough = thorough
+        self._is_one_step = bool(folds.structure.log.terminated.all())
+        self._by_fold: dict[FittedTree, list[Ints]] = {}
+
+    @cached_property
+    def _search(self) -> TreeSearch:
+        log = self._log
+        counts = np.ones(log.transitions) if log.count is None else log.count
+        preferred = tuple(np.flatnonzero(self.folds.structure.relevant).tolist())
+        cuts, work = SETTINGS.thorough_search if self._thorough else SETTINGS.quick_search
+        return TreeSearch.of(log.schema, log.states[log.point], counts, cuts, work, preferred)
+
+    @cached_property
+    def _greedy_occupancy(self) -> Floats:
+        return self.folds.occupancy.of(self.folds.backup.choices)
+
+    @cached_property
+    def _is_supported(self) -> Bools:
+        log = self._log
+        return eligible_actions(self.folds.backup.policy.counts(log.states[log.point]), None)
+
+    def _scores(self, q: Floats) -> Floats:
+        """Over many steps a row's own residual is mostly noise, so there the tree follows the fitted values."""
+        log = self._log
+        scores = self.folds.scores if self._is_one_step else q[log.point]
+        if not self._is_supported.all():
+            least = np.where(self._is_supported, q[log.point], np.inf).min(axis=1, keepdims=True)
+            scores = np.where(self._is_supported, scores, least - self.folds.backup.targets.std())
+        if log.allowed is not None:  # Some allowed action stands in for one that is not.
+            allowed = log.allowed[log.point]
+            scores = np.where(allowed, scores, np.mean(scores, axis=1, where=allowed, keepdims=True))
+        return scores
+
+    def _choices(self, function: DecisionTree) -> Ints:
+        ranks = function(self._log.states)
+        return (ranks if self._log.allowed is None else np.where(self._log.allowed, ranks, -np.inf)).argmax(axis=1)
+
+    def fitted(self, depth: int) -> FittedTree:
+        """Search where the greedy policy and the log go, and then also where the trees so far go, as DAgger does."""
+        backup = self.folds.backup
+        scores = self._scores(backup.q)
+        rows = np.arange(len(scores))
+        regrets = scores[rows, backup.choices[self._log.point], None] - scores
+        visited = [self._greedy_occupancy, SETTINGS.logged_share * self.folds.occupancy.logged]
+        found: dict[DecisionTree, FittedTree] = {}
+        for _ in range(SETTINGS.tree_rounds if self._thorough and not self._is_one_step else 1):
+            weights = np.sum(visited, axis=0)
+            function = self._search.best(weights[:, None] * scores, rows, depth)
+            if function in found:
+                break
+            choices = self._choices(function)
+            policy = replace(backup.policy, function=function, min_rows=0, values=backup.policy.function)
+            visited.append(self.folds.occupancy.of(choices))
+            found[function] = FittedTree(function, policy, depth, weights, choices, visited[-1])
+        return min(found.values(), key=lambda one: one.occupancy @ regrets[rows, one.choices[self._log.point]])
+
+    def without(self, tree: FittedTree, held: Bools, q: Floats) -> Ints:
+        rows = np.flatnonzero(~held[self._log.point])
+        return self._choices(self._search.best(tree.weights[:, None] * self._scores(q), rows, tree.depth))
+
+    def by_fold(self, tree: FittedTree) -> list[Ints]:
+        if tree not in self._by_fold:
+            fits = zip(self.folds.held, self.folds.fits, strict=True)
+            self._by_fold[tree] = [self.without(tree, held, q) for held, (q, _) in fits]
+        return self._by_fold[tree]
+
+    def cross_fitted(self, tree: FittedTree) -> CrossFitted:
+        backup = self.folds.backup
+
+        def anew(held: Bools) -> Ints:
+            return self.without(tree, held, backup.q if self._is_one_step else backup.without(held, self.folds.rng)[0])
+
+        return self.folds.repeated(self.by_fold(tree), anew)

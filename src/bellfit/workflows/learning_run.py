@@ -1,0 +1,78 @@
+"""One run of a learner, with an estimate that no episode both chose and scored."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from bellfit.base.progress import Progress
+from bellfit.learning.holdout import suits_folds, train_and_test
+from bellfit.learning.learner import Learned
+from bellfit.learning.memory import related_summaries, with_history
+from bellfit.learning.recipe import Recipe
+from bellfit.learning.settings import SETTINGS
+from bellfit.logs.dataset import Dataset
+from bellfit.ope.estimate import Estimate
+from bellfit.ope.interval import Uncertainty
+from bellfit.ope.problem import Problem
+from bellfit.ope.structure import LogStructure
+from bellfit.ope.verdict import concerns_about, verdict_of
+from bellfit.policies.cross_fitted import FOLDS
+from bellfit.policies.targets import LearnedTarget
+from bellfit.policies.training import stamped
+from bellfit.workflows.analysis import Analysis
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    learned: Learned
+    train: Dataset
+    test: Dataset  # the episodes that were held out, of which folds need none
+    problem: Problem | None = None  # None where the log is too small to score anything
+    estimate: Estimate | None = None
+
+
+def learn_and_score(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress) -> Run:
+    """Where the scoring finds that the past matters, learn again with it."""
+    run = _run(data, recipe, analysis, progress, models=True)
+    if run.problem is None or run.estimate is None or not run.estimate.history or run.problem.structure.model:
+        return run
+    history = related_summaries(run.problem.structure.history, run.estimate.history)
+    # The summaries move without noise, which must not pass for deterministic dynamics.
+    remembering = data.transformed(partial(with_history, history, recipe.history))
+    other = _run(remembering, recipe, analysis, progress, models=False)
+    if not _is_clearly_better(other, run):
+        return run
+    policy = replace(other.learned.policy, history=history if recipe.history else None)
+    return replace(other, learned=replace(other.learned, policy=policy))
+
+
+def _run(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress, *, models: bool) -> Run:
+    def structure_of(some: Dataset) -> LogStructure:
+        return LogStructure(some, analysis.gamma, analysis.stream("structure"), models=models)
+
+    structure = structure_of(data)
+    rng = analysis.stream("learning")
+    nothing = replace(data, parts=[])
+    if len(np.unique(data.first.group[data.first.episode])) < SETTINGS.min_groups:
+        return Run(recipe.learner(folds=0).fit(structure, rng, progress), data, nothing)
+    if suits_folds(structure):
+        train, test = data, nothing
+        learned = recipe.learner(FOLDS).fit(structure, rng, progress)
+        problem = Problem(structure, learned.cross_fitted)
+    else:
+        train, test = train_and_test(data, analysis.stream("split"))
+        learned = recipe.learner(folds=1).fit(structure_of(train), rng, progress)
+        policy = stamped(learned.policy, data, train, test, analysis.gamma, None)
+        problem = Problem(structure_of(test), LearnedTarget(policy))
+    progress("scoring", 0, 1)
+    return Run(learned, train, test, problem, analysis.scorer(problem.structure).estimate(problem))
+
+
+def _is_clearly_better(run: Run, other: Run) -> bool:
+    assert run.problem and run.estimate and other.estimate
+    bounds = run.problem.structure.bounds
+    if verdict_of(concerns_about(run.estimate, run.problem.data.summary, bounds)) == "unsupported":
+        return False
+    difference = Uncertainty.of(run.estimate, bounds) - Uncertainty.of(other.estimate, bounds)
+    return difference.value > SETTINGS.history_errors * difference.standard_error
