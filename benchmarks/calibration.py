@@ -1,24 +1,27 @@
 """Do the intervals hold the truth? Runs `evaluate` and `learn` on simulated logs, and prints the tables.
 
-    python benchmarks/calibration.py [--only PROBLEM,...] [--jobs evaluate,learn,placebo] [--share 0.2] [--runs FILE]
+    python benchmarks/calibration.py [--only "NAME;..."] [--jobs evaluate,learn,placebo] [--share 0.2] [--runs FILE]
 
-Each run is added to the runs file as it ends, so that an interrupted benchmark goes on where it stopped.
+A name is a problem's, or a suite's: ordinary, hard, misleading, shapes or unseen. Each run is added to the runs file
+as it ends, so that an interrupted benchmark goes on where it stopped. True values are kept beside it.
 """
 
 import argparse
 import json
+import math
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import problems
-from problems import CONTROL, LATER, PROBLEMS, SETTINGS, WELL_COVERED, world_of
+from problems import CONTROL, HARD, PROBLEMS, SETTINGS, WELL_COVERED, world_of
+from scenarios import CASES, MISLEADING, SHAPES
 from tables import print_table
 
 import bellfit
 from bellfit.instances.worlds.business import Placebo
-from bellfit.ope.importance import importance_sampling
 
 # Episodes, the behaviour's chance of exploring, and runs.
 LEARNING = {"1,000": (1000, 0.6, 30), "small": (100, 0.6, 40), "narrow": (300, 0.1, 30)}
@@ -29,21 +32,43 @@ SPECIAL_LEARNING = {
 }
 PLACEBOS = ("Stock", "Dosing", "Offers", "Adverts", "Queue")
 PLACEBO_RUNS = 60
+HARD_RUNS = 40
+SUITES = {"ordinary": PROBLEMS, "hard": HARD, "misleading": MISLEADING, "shapes": SHAPES}
+
+
+class Truths:
+    """True values cost more than the runs, so they are kept in a file."""
+
+    def __init__(self, path):
+        self._path = path
+        self._known = json.loads(path.read_text()) if path.exists() else {}
+
+    def __call__(self, key, compute):
+        if key not in self._known:
+            self._known[key] = compute()
+            self._path.write_text(json.dumps(self._known))
+        return self._known[key]
 
 
 def holds(interval, truth):
     return None if interval.estimate is None else bool(interval.low <= truth <= interval.high)
 
 
+def width(interval):
+    return None if interval.estimate is None else interval.high - interval.low
+
+
 def outcome(result, truth, logged_truth):
-    value = result.value
     return {
         "verdict": result.verdict,
-        "value": holds(value, truth),
+        "concerns": " ".join(concern.name for concern in result.evaluation.concerns),
+        "value": holds(result.value, truth),
         "logged": holds(result.logged_value, logged_truth),
         "improvement": holds(result.improvement, truth - logged_truth),
-        "width": None if value.estimate is None else value.high - value.low,
-        "error": None if value.estimate is None else value.estimate - truth,
+        "false_gain": result.recommendation == "adopt" if truth <= logged_truth + 1e-9 else None,
+        "width": width(result.value),
+        "gain_width": width(result.improvement),
+        "error": None if result.value.estimate is None else result.value.estimate - truth,
         "truth": truth,
     }
 
@@ -53,116 +78,149 @@ def as_given(name, log):
     return log if name == "Adverts" else replace(log, propensity=None)
 
 
-def evaluate(name, label, seed):
-    world, setting, rng = world_of(name), SETTINGS[label], np.random.default_rng([seed, *label.encode()])
-    behaviour = problems.behaviour_of(name, setting.exploring)
-    log = world.read(world.table(behaviour, problems.episodes_of(name, setting.episodes), rng))
-    target = world.as_function(problems.target_of(name, setting))
-    result = bellfit.evaluate(as_given(name, log), target, gamma=world.gamma, seed=seed)
-    chances = result.evaluation.problem.first.probabilities
-    plain = importance_sampling(log, chances, world.gamma)[0]
-    truths = problems.target_value(name, setting), problems.behaviour_value(name, setting.exploring)
-    sampled = {
-        "is_width": 3.92 * plain.standard_error,
-        "is_value": abs(plain.estimate - truths[0]) <= 1.96 * plain.standard_error,
-    }
-    return outcome(result, *truths) | sampled
+def evaluate(name, label, seed, truths):
+    rng = np.random.default_rng([seed, *(name if name in CASES else label).encode()])
+    if name in CASES:
+        return evaluate_case(CASES[name], rng, seed, truths(name, CASES[name].truths))
+    world = world_of(name)
+    if name in HARD:
+        table = world.table(world.behaviour, HARD[name][1], rng)
+        target = world.following(world.proposal)
+        values = truths(name, partial(problems.own_values, name))
+    else:
+        setting = SETTINGS[label]
+        episodes = problems.episodes_of(name, setting.episodes)
+        table = world.table(problems.behaviour_of(name, setting.exploring), episodes, rng)
+        target = problems.target_of(name, setting)
+        values = [
+            truths(f"{name} {label}", partial(problems.target_value, name, setting)),
+            truths(f"{name} {setting.exploring}", partial(problems.behaviour_value, name, setting.exploring)),
+        ]
+    log = world.read(table if name == "Adverts" else table.drop("propensity"))
+    return outcome(bellfit.evaluate(log, world.as_function(target), gamma=world.gamma, seed=seed), *values)
 
 
-def learn(name, label, seed):
+def evaluate_case(case, rng, seed, values):
+    world = case.world
+    table = world.table(rng)
+    scored = partial(bellfit.evaluate, policy=case.policy, gamma=world.gamma, seed=seed)
+    run = outcome(scored(world.read(table)), *values)
+    if case.reference is None:
+        return run
+    reference = scored(world.read(table, **case.reference))
+    return run | {"reference_width": width(reference.value), "reference_gain_width": width(reference.improvement)}
+
+
+def learn(name, label, seed, truths):
     world, rng = world_of(name), np.random.default_rng([seed, 1, *label.encode()])
     episodes, exploring, _ = SPECIAL_LEARNING.get(name, LEARNING)[label]
     episodes *= 10 if name == "Adverts" else 1
     log = world.read(world.table(problems.behaviour_of(name, exploring), episodes, rng))
     result = bellfit.learn(as_given(name, log), gamma=world.gamma, seed=seed)
-    policy, logged = world.acting(result.policy), problems.behaviour_value(name, exploring)
+    policy = world.acting(result.policy)
+    logged = truths(f"{name} {exploring}", partial(problems.behaviour_value, name, exploring))
     truth = problems.true_value(name, policy, 1500 if episodes >= 1000 else 600)
     if name in CONTROL:
         played = world.table(policy, 100, np.random.default_rng(0))
         return outcome(result, truth, logged) | {"return": played["reward"].sum() / 100}
-    return outcome(result, truth, logged) | {"closed": (truth - logged) / (problems.optimal_value(name) - logged)}
+    best = truths(f"{name} optimum", partial(problems.optimal_value, name))
+    return outcome(result, truth, logged) | {"closed": (truth - logged) / (best - logged)}
 
 
-def placebo(name, label, seed):
+def placebo(name, label, seed, truths):
     world, rng = Placebo(world_of(name)), np.random.default_rng([seed, 2])
     log = world.read(world.table(world.following(world.habit, 0.5), 3000 if name == "Adverts" else 200, rng))
-    return {"claims": bellfit.learn(as_given(name, log), gamma=world.gamma, seed=seed).improves}
+    return {"claims": bellfit.learn(as_given(name, log), gamma=world.gamma, seed=seed).recommendation == "adopt"}
 
 
 def planned(name):
+    if name not in PROBLEMS:
+        yield evaluate, "own", CASES[name].runs if name in CASES else HARD_RUNS
+        return
     yield from ((evaluate, label, setting.runs) for label, setting in SETTINGS.items())
     yield from ((learn, label, plan[2]) for label, plan in SPECIAL_LEARNING.get(name, LEARNING).items())
     if name in PLACEBOS:
         yield placebo, "placebo", PLACEBO_RUNS
 
 
+def share(rows, column):
+    return f"{rows[column].mean():.0%}" if column in rows.columns and rows[column].count() else "-"
+
+
+def coverage(rows):
+    return [len(rows), rows["value"].count(), *(share(rows, column) for column in ("value", "logged", "improvement"))]
+
+
+def median_width(rows):
+    """With a reference, also the ratios to its widths, for the value and for the improvement."""
+    if not rows["width"].count():
+        return "-"
+    own = f"{rows['width'].median():.3g}"
+    if "reference_width" not in rows.columns or not rows["reference_width"].count():
+        return own
+    ratios = (rows[column].median() / rows[f"reference_{column}"].median() for column in ("width", "gain_width"))
+    return f"{own} ({', '.join(f'{ratio:.2f}' for ratio in ratios)})"
+
+
+def quality(name, rows):
+    rows = rows.filter(pl.col("setting").is_in(["1,000", "20,000", "random"]))
+    column, digits = ("return", 0) if name in CONTROL else ("truth", 3) if name == "Sepsis" else ("closed", 2)
+    return f"{column} {rows[column].mean():.{digits}f}, least {rows[column].min():.{digits}f}"
+
+
 def report(runs):
-    def share(rows, column):
-        return f"{rows[column].mean():.0%}" if column in rows.columns and rows[column].count() else "-"
-
-    def coverage(rows):
-        return [
-            len(rows),
-            rows["value"].count(),
-            *(share(rows, column) for column in ("value", "logged", "improvement")),
-        ]
-
-    def of(job, by):
-        chosen = runs.filter(job=job)
-        groups = chosen.partition_by(by, as_dict=True) if len(chosen) else {}
-        return [(key + " *" * (key in LATER), rows) for (key,), rows in groups.items()]
-
-    def ratio(rows):
-        rows = rows.filter(pl.col("setting").is_in(WELL_COVERED))
-        return f"{(rows['width'] / rows['is_width']).median():.2f}" if rows["width"].count() else "-"
+    def table(title, header, chosen, by, cells):
+        if len(chosen):
+            groups = chosen.partition_by(by, as_dict=True).items()
+            print_table([title, *header], [[key, *cells(key, rows)] for (key,), rows in groups])
 
     head = ["runs", "answered", "value", "logged value", "improvement"]
-    refused = (pl.col("verdict") == "unsupported") & pl.col("setting").is_in(WELL_COVERED)
+    evaluated = runs.filter(job="evaluate")
+    is_refused = (pl.col("verdict") == "unsupported") & pl.col("setting").is_in(WELL_COVERED)
     for by in ("problem", "setting"):
-        print_table(
-            [f"evaluate, by {by}", *head, "well covered but refused", "width / importance sampling's", "its coverage"],
-            [
-                [
-                    key,
-                    *coverage(rows),
-                    len(rows.filter(refused)),
-                    ratio(rows),
-                    share(rows.filter(pl.col("setting").is_in(WELL_COVERED)), "is_value"),
-                ]
-                for key, rows in of("evaluate", by)
+        table(
+            f"ordinary, by {by}",
+            [*head, "well covered but refused"],
+            evaluated.filter(pl.col("problem").is_in(list(PROBLEMS))),
+            by,
+            lambda _, rows: [*coverage(rows), len(rows.filter(is_refused))],
+        )
+    for suite, names in list(SUITES.items())[1:]:
+        table(
+            suite,
+            [*head, "weak", "false gains", "median width"],
+            evaluated.filter(pl.col("problem").is_in(list(names))),
+            "problem",
+            lambda _, rows: [
+                *coverage(rows),
+                len(rows.filter(verdict="weak")),
+                share(rows, "false_gain"),
+                median_width(rows),
             ],
         )
-
-    def quality(key, rows):
-        rows = rows.filter(pl.col("setting").is_in(["1,000", "20,000", "random"]))
-        column, digits = ("return", 0) if key in CONTROL else ("truth", 3) if key == "Sepsis" else ("closed", 2)
-        return f"{column} {rows[column].mean():.{digits}f}, least {rows[column].min():.{digits}f}"
-
-    print_table(
-        ["learn", *head, "policy"], [[key, *coverage(rows), quality(key, rows)] for key, rows in of("learn", "problem")]
-    )
-    print_table(
-        ["no effect", "runs", "claim an improvement"],
-        [[key, len(rows), rows["claims"].sum()] for key, rows in of("placebo", "problem")],
-    )
+    learned = runs.filter(job="learn")
+    table("learn", [*head, "policy"], learned, "problem", lambda name, rows: [*coverage(rows), quality(name, rows)])
+    placebos = runs.filter(job="placebo")
+    table("no effect", ["runs", "claim a gain"], placebos, "problem", lambda _, rows: [len(rows), rows["claims"].sum()])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", default=",".join(PROBLEMS))
+    parser.add_argument("--only", default=";".join(SUITES))
     parser.add_argument("--jobs", default="evaluate,learn,placebo")
     parser.add_argument("--share", type=float, default=1.0, help="run this share of the seeds")
     parser.add_argument("--runs", type=Path, default=Path("out/calibration.jsonl"))
     options = parser.parse_args()
     options.runs.parent.mkdir(parents=True, exist_ok=True)
     options.runs.touch()
+    truths = Truths(options.runs.with_name("truths.json"))
     done = {tuple(json.loads(line).values())[:4] for line in options.runs.read_text().splitlines()}
-    for name in options.only.split(","):
+    for name in (name for given in options.only.split(";") for name in SUITES.get(given, [given])):
         for job, label, runs in planned(name):
-            for seed in range(round(runs * options.share) if job.__name__ in options.jobs else 0):
+            for seed in range(math.ceil(runs * options.share) if job.__name__ in options.jobs else 0):
                 key = {"job": job.__name__, "problem": name, "setting": label, "seed": seed}
                 if tuple(key.values()) not in done:
-                    line = json.dumps(key | job(name, label, seed))
+                    line = json.dumps(key | job(name, label, seed, truths))
                     with options.runs.open("a") as file:
                         file.write(line + "\n")
     report(pl.DataFrame([json.loads(line) for line in options.runs.read_text().splitlines()], infer_schema_length=None))

@@ -1,0 +1,80 @@
+"""The calibration benchmark's logs of other kinds: those that mislead, amounts, long records, time and counts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import bellfit
+from bellfit.instances.worlds import amounts, budgets, misleading, records
+from bellfit.instances.worlds.scenario import usual
+
+
+@dataclass(frozen=True)
+class Case:
+    make: Callable
+    change: object = None  # a Shift or a Scale, to evaluate in place of the world's proposal
+    reference: dict | None = None  # another way to read the same table, whose width this one's is set against
+    truth_episodes: int | None = None
+    runs: int = 60
+
+    @cached_property
+    def world(self):
+        return self.make()
+
+    @property
+    def policy(self):
+        return self.change or self.world.as_function(self.world.proposal)
+
+    def truths(self):
+        """Return the true values of the policy and of the logged behaviour."""
+        rule = self.world.proposal if self.change is None else lambda state: self.change.changed(usual(state))
+        return [self.world.value(one, episodes=self.truth_episodes) for one in (rule, usual)]
+
+
+def as_state(*columns):
+    return {"state": ["traffic", *columns]}
+
+
+def without(*columns):
+    return {"ignore": list(columns)}
+
+
+MISLEADING = {
+    "stores confound": Case(misleading.Stores, reference=as_state("store_id") | {"categorical": ["store_id"]}),
+    "stores confound, with an effect": Case(partial(misleading.Stores, effect=0.3)),
+    "stores confound, 6 rows each": Case(partial(misleading.Stores, stores=700)),
+    "stores confound, 2 rows each": Case(partial(misleading.Stores, stores=2000)),
+    "stores are alike": Case(partial(misleading.Stores, confounding=0), reference=without("store_id")),
+    "ramp-up": Case(misleading.RampUp, reference=as_state("date")),
+    "dates are alike": Case(partial(misleading.RampUp, growth=0), reference=without("date")),
+    "ramp-up, six steps": Case(misleading.Adoption),
+    "dates are alike, six steps": Case(partial(misleading.Adoption, growth=0), reference=without("date")),
+    "shared weeks": Case(misleading.SharedWeeks),
+    "weeks are alike": Case(partial(misleading.SharedWeeks, luck=0), reference=without("date", "store_id")),
+    "luck of store and week": Case(misleading.CrossedLuck),
+    "fatigue": Case(misleading.Fatigue),
+    "no fatigue": Case(partial(misleading.Fatigue, wear=0)),
+    "two stages": Case(misleading.TwoStage),
+    "two stages, 150 people": Case(partial(misleading.TwoStage, 150)),
+    "two stages, no propensities": Case(partial(misleading.TwoStage, has_propensities=False)),
+    "two loggers": Case(misleading.TwoLoggers),
+    "export window": Case(misleading.ExportWindow, truth_episodes=60_000),
+    "dropout by action": Case(misleading.Dropout, truth_episodes=60_000),
+    "dropout by chance": Case(partial(misleading.Dropout, leaving=0.03), truth_episodes=60_000),
+}
+SHAPES = {
+    "dose": Case(amounts.Dose),
+    "dose, shifted by 3": Case(amounts.Dose, bellfit.Shift(3)),
+    "dose, shifted by 80": Case(amounts.Dose, bellfit.Shift(80), runs=10),
+    "lasting price": Case(amounts.LastingPrice),
+    "lasting price, up 5%": Case(amounts.LastingPrice, bellfit.Scale(1.05)),
+    "regulator": Case(amounts.Regulator, truth_episodes=60_000),
+    "one record of 6,000": Case(records.Plant),
+    "60 records of 100": Case(partial(records.Plant, 60, 100)),
+    "one record that drifts": Case(partial(records.Plant, drift=0.3)),
+    "uneven visits": Case(records.UnevenVisits),
+    "counted rows": Case(records.Tallies, truth_episodes=5_000_000, runs=40),
+    "mailing": Case(budgets.Mailing),
+    "upkeep": Case(budgets.Upkeep),
+}
+CASES = MISLEADING | SHAPES
