@@ -5,15 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
-from bellfit.base.arrays import Floats
+from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
 from bellfit.logs.order import Order, seconds
 
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400, "w": 604_800, "mo": 2_629_746, "y": 31_556_952}
 _MAX_IDLE_GAPS = 3.0  # Records that stop with the export stop, in the median, within so many mean gaps of its end.
-_MIN_SEEN_SHARE = 0.05  # caps the weight of a gap that is nearly as long as the export
+_MIN_SEEN_SHARE = 0.01  # caps the weight of a gap that is nearly as long as the export
 _SHORT_QUANTILE = 0.05
+_LONG_QUANTILE = 0.995
+_STRATUM_ROWS = 500
+_MAX_STRATA = 8
+_MAX_COLUMNS = 20
 
 
 def row_times(order: Order, step: str | None) -> tuple[Floats | None, bool]:
@@ -48,7 +52,8 @@ def correct_export_window(log: Log, times: Floats) -> Log:
     """Where the records all stop because the export does, weigh each row for the chance that its gap fits in.
 
     A row's next row is missing if it would have come after that end, which hides the long gaps. So a row with a gap
-    of t weighs 1 over the share of rows with at least t left (Lin, Sun and Ying, 1999).
+    of t weighs 1 over the share of rows with at least t left (Lin, Sun and Ying, 1999). The shares are taken among
+    like rows, since later steps have less time left. Those that can seldom show a long gap count for less.
     """
     gaps = gaps_between(log, times)
     passing = ~log.terminated
@@ -57,11 +62,28 @@ def correct_export_window(log: Log, times: Floats) -> Log:
     left = times.max() - times
     if np.median(left[log.cut_off]) > _MAX_IDLE_GAPS * gaps[passing].mean():
         return log
-    left = np.sort(left[np.append(log.point[passing], log.cut_off)])
-    seen_share = 1 - np.searchsorted(left, gaps) / len(left)
+    rows = np.append(log.point, log.cut_off)
+    stratum = _strata(log, rows, left[rows])
+    long_gap = np.quantile(gaps[passing], _LONG_QUANTILE)
+    weight = np.ones(log.transitions)
+    for index in np.unique(stratum):
+        own = np.sort(left[rows[stratum == index]])
+        is_own = stratum[: log.transitions] == index
+        seen_shares = 1 - np.searchsorted(own, np.append(gaps[is_own], long_gap)) / len(own)
+        weight[is_own] = max(seen_shares[-1], _MIN_SEEN_SHARE) / np.maximum(seen_shares[:-1], _MIN_SEEN_SHARE)
     note = "The records stop with the export, which hides long gaps between rows. Those that it shows weigh more."
-    weighted = log.weighted(1 / np.maximum(seen_share, _MIN_SEEN_SHARE))
+    weighted = log.weighted(weight / weight.mean())
     return replace(weighted, cut_off=log.cut_off[:0], notes=(*log.notes, note))
+
+
+def _strata(log: Log, rows: Ints, left: Floats) -> Ints:
+    """Sort rows by the time left that their step and their state predict."""
+    steps = rows - log.starts[log.point_episode[rows]]
+    states = log.observed.states[rows][:, :_MAX_COLUMNS]
+    design = np.column_stack([np.ones(len(rows)), steps, np.log1p(steps), np.nan_to_num(states)])
+    predicted = design @ np.linalg.lstsq(design, left)[0]
+    strata = int(np.clip(len(rows) // _STRATUM_ROWS, 1, _MAX_STRATA))
+    return np.searchsorted(np.quantile(predicted, np.arange(1, strata) / strata), predicted)
 
 
 def discount_a_row(log: Log, gamma: float) -> float:

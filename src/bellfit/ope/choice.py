@@ -10,6 +10,7 @@ from bellfit.base.statistics import within_level_score
 from bellfit.ope.estimate import Estimate, Estimator
 from bellfit.ope.importance import DoublyRobust, has_weights
 from bellfit.ope.lstd.estimator import GrownLSTD
+from bellfit.ope.memorising import checked_for_memorising
 from bellfit.ope.problem import Problem
 from bellfit.ope.rollout.estimator import Rollout, has_model
 from bellfit.ope.settings import SETTINGS
@@ -62,6 +63,9 @@ class Automatic:
     def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate:
         if has_model(problem):
             return Rollout().estimate(problem, rng)
+        return checked_for_memorising(problem, self._fitted_or_weighted(problem, rng), rng)
+
+    def _fitted_or_weighted(self, problem: Problem, rng: np.random.Generator) -> Estimate:
         fitted = Regression().estimate(problem, rng)
         if not has_weights(problem):
             return fitted

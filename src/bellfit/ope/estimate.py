@@ -41,6 +41,7 @@ class Estimate:
     bias_terms: dict[str, float] = field(default_factory=dict)
     gaps: Gaps = field(default_factory=Gaps)
     stable: bool = True
+    times: Floats | None = None  # (groups,) from 0 to 1, where the groups are the blocks of long records
     instability: float = 0.0  # a variance: how far the folds' policies differ, where the policy is cross-fitted
     history: tuple[Recollection, ...] = ()  # the summaries of the past that the rows showed to matter
     cluster_influences: tuple[ClusterInfluence, ...] = ()  # for each column within whose levels rows share their luck

@@ -99,6 +99,7 @@ def find_gaps(
     steps = flow.sum()
     excused = np.zeros_like(empty) if tried is None else tried & ~ruled_out
     is_avoided = probabilities * counts.sum(axis=1, keepdims=True) >= SETTINGS.surely_avoided
+    is_avoided &= not sample.schema.amounts  # However many rows a region has, a few new amounts pass its extremes.
     structural = empty & ~excused & (ruled_out | is_avoided)
     by_chance = _chance_of_sampling_zeros(chain, flow, counts, empty & ~structural & ~excused, known)
     by_chance = np.where(excused, 1.0, by_chance[:, None])
@@ -129,7 +130,10 @@ def find_gaps(
 def _chance_of_sampling_zeros(chain: Chain, flow: Floats, counts: Floats, doubtful: Bools, known: Bools) -> Floats:
     """Return, for each state, the share of the flow into empty cells that chance explains."""
     singles = flow[(counts > 0) & (counts <= (1 if chain.is_table else 2))].sum()
-    share = min(1.0, SETTINGS.holes_a_single * singles / max(flow[doubtful].sum(), _TINY))
+    expected = SETTINGS.holes_a_single * singles
+    if not chain.is_table:  # Regions are cut where the mix of actions is purest, which leaves no singles.
+        expected += flow.sum() * min(SETTINGS.max_stray_share, SETTINGS.chance_hole_rows / chain.sample.rows)
+    share = min(1.0, expected / max(flow[doubtful].sum(), _TINY))
     # Any log stops in a few states that it has not seen before.
     expected_stops = 3 * SETTINGS.edge_allowance * flow.sum() / chain.sample.rows
     stopped_share = np.clip(2 * expected_stops / max(flow[~known].sum(), _TINY) - 1, 0, 1)

@@ -105,7 +105,7 @@ def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Est
         value=value,
         influence=influence,
         cluster_influences=tuple(map(pooled, zip(*(part.clusters for part in parts), strict=True))),
-        bias_terms=_drift(problem, influence),
+        times=_times(problem, len(influence)),
         confounders=() if problem.policy is None else problem.data.summary.unadjusted,
         variance_terms=variance_terms,
         effective_episodes=effective_size(sizes / copies, copies),
@@ -124,15 +124,10 @@ def _instability(problem: Problem, nuisances: list[Kept]) -> float:
     return float(noise @ problem.first.instability[log.point])
 
 
-def _drift(problem: Problem, influence: Floats) -> dict[str, float]:
-    """In a long record, allow for the change from its middle to its end, if the blocks show a trend."""
+def _times(problem: Problem, groups: int) -> Floats | None:
     log = problem.structure.log
-    if log.position is None or len(influence) != log.groups or log.groups < SETTINGS.min_episodes:
-        return {}
-    time = log.position[log.step == 0] - log.position[log.step == 0].mean()
-    slope = time @ influence / (time @ time or 1)
-    error = np.sqrt(np.sum((influence - slope * time) ** 2) / (len(time) - 2) / (time @ time or 1))
-    return {"drift": float(abs(slope) * len(time) / 2)} if abs(slope) > SETTINGS.drift_score * error else {}
+    is_record = log.position is not None and groups == log.groups >= SETTINGS.min_episodes
+    return log.position[log.step == 0] if log.position is not None and is_record else None
 
 
 def _surprise(problem: Problem, value: float, largest_residual: float) -> float:

@@ -9,6 +9,7 @@ from bellfit.base.arrays import Floats
 from bellfit.batch.bounds import ValueBounds
 from bellfit.ope.clusters import ClusterInfluence, differences
 from bellfit.ope.estimate import Estimate
+from bellfit.ope.settings import SETTINGS
 
 _FAR = 30.0  # standard errors. Beyond such a bias only one tail of the noise counts.
 
@@ -32,6 +33,7 @@ class Uncertainty:
     bias: float
     below: float  # how much lower gaps could make the value
     above: float
+    times: Floats | None = None
     cluster_influences: tuple[ClusterInfluence, ...] = ()
     instability: float = 0.0
 
@@ -45,6 +47,7 @@ class Uncertainty:
             bias=estimate.bias,
             below=max(0.0, gaps.assumed - gaps.chance * bounds.low),
             above=max(0.0, gaps.chance * bounds.high - gaps.assumed),
+            times=estimate.times,
             cluster_influences=estimate.cluster_influences,
             instability=estimate.instability,
         )
@@ -58,6 +61,7 @@ class Uncertainty:
             bias=self.bias + other.bias,
             below=self.below + other.above,
             above=self.above + other.below,
+            times=self.times if self.times is not None else other.times,
             cluster_influences=differences(self.cluster_influences, other.cluster_influences),
             instability=self.instability + other.instability,
         )
@@ -78,6 +82,16 @@ class Uncertainty:
         fourth_powers = max(np.sum(np.square(np.square(totals / error))) for totals in partitions)
         return float(max(2.0, min(2 / max(fourth_powers, 1e-300), min(map(len, partitions)) - 1)))
 
+    @property
+    def drift(self) -> float:
+        """The change from a long record's middle to its end, with its error, if the blocks show a trend."""
+        if self.times is None:
+            return 0.0
+        time = self.times - self.times.mean()
+        slope = time @ self.influence / (time @ time or 1)
+        error = np.sqrt(np.sum((self.influence - slope * time) ** 2) / (len(time) - 2) / (time @ time or 1))
+        return float((abs(slope) + error) * len(time) / 2) if abs(slope) > SETTINGS.drift_score * error else 0.0
+
     def noise(self, level: float) -> float:
         """Return the half-width that sampling noise alone would give."""
         return float(stdtrit(self.degrees_of_freedom, (1 + level) / 2)) * self.standard_error
@@ -85,9 +99,10 @@ class Uncertainty:
     def half_width(self, level: float) -> float:
         """Return the least c with P(|noise + bias| <= c) = level (Armstrong and Kolesar, 2018)."""
         spread = self.noise(level) / ndtri((1 + level) / 2)
-        if self.bias >= _FAR * spread:
-            return float(self.bias + spread * ndtri(level))
-        return float(spread * np.sqrt(chndtrix(level, 1, (self.bias / spread) ** 2)))
+        bias = self.bias + self.drift
+        if bias >= _FAR * spread:
+            return float(bias + spread * ndtri(level))
+        return float(spread * np.sqrt(chndtrix(level, 1, (bias / spread) ** 2)))
 
     def interval(self, level: float, lowest: float = -np.inf, highest: float = np.inf) -> Interval:
         estimate = float(np.clip(self.value, lowest, highest))

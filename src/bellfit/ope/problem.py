@@ -12,6 +12,7 @@ from bellfit.logs.dataset import Dataset, itself
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
 from bellfit.ope.aggregation import AggregatedChain
+from bellfit.ope.behaviour import with_actions_merged
 from bellfit.ope.gaps import Gaps, find_gaps, renormalised
 from bellfit.ope.structure import LogStructure
 from bellfit.policies.targets import TargetPolicy
@@ -29,15 +30,11 @@ class PolicyLog:
 
     @classmethod
     def of(cls, policy: TargetPolicy | None, log: Log) -> "PolicyLog":
-        """The logged behaviour, None, is the only policy of a log whose actions all count as one."""
+        """None stands for the logged behaviour."""
         if policy is not None:
             target = policy.probabilities_at(log)
             return cls(log, log, target.probabilities, target.unlogged, target.instability)
-        schema = replace(log.schema, actions=log.schema.actions[:1])
-        merged = replace(
-            log, schema=schema, taken=np.zeros_like(log.taken), allowed=None, propensity=np.ones(log.transitions)
-        )
-        return cls(merged, log, np.ones((len(log.states), 1)))
+        return cls(with_actions_merged(log), log, np.ones((len(log.states), 1)))
 
     @cached_property
     def probabilities(self) -> Floats:

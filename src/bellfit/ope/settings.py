@@ -41,6 +41,7 @@ class EstimationSettings:
     max_error_ratio: float = 1.25  # In longer episodes they may cost this much in standard error.
     min_weighted_episodes: float = 15.0  # effective ones, for importance weights to be believed
     disagreement_score: float = 3.0  # Two estimates that differ by so many standard errors are both covered.
+    ragged_share: float = 0.3  # of a constant's misses. A tree makes fewer of a rule's choices; set on the 60 items.
 
     # Noise
     max_leverage: float = 0.9  # Beyond it a row's residual says nothing, and the pooled one stands in.
@@ -49,6 +50,7 @@ class EstimationSettings:
     # Gaps
     surely_avoided: float = 200.0  # rows that the policy would have spent on an action, where the log spent none
     holes_a_single: float = 2.5  # Chance leaves about as many cells empty as with one row (Good, 1953).
+    chance_hole_rows: float = 60.0  # A tree finds a run of one action this long by chance. Set on curved confounding.
     edge_allowance: float = 4.0  # times the rate at which a covered policy passes the log's extremes by chance
     edge_rows: int = 12  # A column's outermost rows are at least so many,
     edge_share: float = 0.003  # and at least this share. Set on Machine and the buses.

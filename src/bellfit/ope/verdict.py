@@ -29,6 +29,7 @@ class Concern(Enum):
     FEW_EPISODES = auto()
     APPROXIMATION = auto()
     DISAGREEMENT = auto()
+    MEMORISING = auto()
     MEMORY = auto()
     DRIFT = auto()
     CONSTANT_REWARD = auto()
@@ -39,7 +40,7 @@ class Concern(Enum):
         return self.value < Concern.GAPS.value
 
 
-_OF_BIAS_TERMS = {"disagreement": Concern.DISAGREEMENT, "memory": Concern.MEMORY, "drift": Concern.DRIFT}
+_OF_BIAS_TERMS = {"disagreement": Concern.DISAGREEMENT, "memorising": Concern.MEMORISING, "memory": Concern.MEMORY}
 
 
 def verdict_of(concerns: list[Concern]) -> Verdict:
@@ -70,6 +71,7 @@ def concerns_about(estimate: Estimate, summary: Summary, bounds: ValueBounds) ->
         Concern.FEW_EPISODES: estimate.effective_episodes < SETTINGS.ample_episodes,
         Concern.APPROXIMATION: approximation_bias(estimate) > noise,
         **{concern: name in bias for name, concern in _OF_BIAS_TERMS.items()},
+        Concern.DRIFT: errors.drift > 0,
         Concern.CONSTANT_REWARD: lowest == highest and not summary.final_rewards,
     }
     return [concern for concern, holds in doubts.items() if holds]

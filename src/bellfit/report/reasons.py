@@ -6,6 +6,7 @@ from bellfit.logs.summary import Summary
 from bellfit.ope.estimate import Estimate
 from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.gaps import Gaps
+from bellfit.ope.interval import Uncertainty
 from bellfit.ope.problem import Problem
 from bellfit.ope.verdict import Concern, approximation_bias
 from bellfit.report import wording
@@ -48,7 +49,7 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
                 for name in estimate.confounders
             ]
         case Concern.DRIFT:
-            size = number(estimate.bias_terms["drift"])
+            size = number(Uncertainty.of(estimate, problem.structure.bounds).drift)
             return [f"The later part of the record differs from the earlier. The interval is widened by {size}."]
         case Concern.LARGE_GAPS:
             return [*_gap_reasons(estimate.gaps, problem), *_worst_case(estimate, problem)]
@@ -72,6 +73,12 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
             return [
                 "The estimate that uses the logged propensities is further off than noise explains. Either they are "
                 "wrong, or something outside the state columns drove the choices. The interval covers both."
+            ]
+        case Concern.MEMORISING:
+            return [
+                "The policy agrees with the logged action just where that was lucky, as a model that was fitted to "
+                "this log would. The estimate leaves that out, and the interval covers both. Score the policy on "
+                "other rows, or give `evaluate` the function that fits it, as `fit=`."
             ]
         case Concern.MEMORY:
             return [

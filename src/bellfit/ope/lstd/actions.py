@@ -27,13 +27,13 @@ class ActionFactors:
     finer: list[int]  # only where the Bellman equation asks for them
 
     @classmethod
-    def of(cls, log: Log, probabilities: Floats, follows_logged_action: bool) -> "ActionFactors":
+    def of(cls, log: Log, probabilities: Floats, sees_agreement: bool) -> "ActionFactors":
         actions = len(log.actions)
         constant = np.ones((1, actions))
         if actions == 1:
             return cls(constant, (), [0], [], [])
-        if follows_logged_action:  # Closeness to such a policy is no function of the state and the action.
-            own = cls.of(log, probabilities, follows_logged_action=False)
+        if not sees_agreement:
+            own = cls.of(log, probabilities, sees_agreement=True)
             roots, finer = ([index for index in some if index < len(own.fixed)] for some in (own.roots, own.finer))
             return cls(own.fixed, (), roots, own.initial, finer)
         if log.schema.amounts or has_ordered_actions(log):
@@ -54,7 +54,8 @@ class ActionFactors:
         fine = _splines(amounts, places, 3 * SETTINGS.action_knots - 2)
         fixed = np.vstack([np.ones(len(amounts)), coarse, fine])
         distance = np.abs(places[:, None] - places) * (SETTINGS.action_knots - 1)
-        kernels = (*(np.maximum(1 - distance * sharpness, 0) for sharpness in (1, 3)), np.eye(len(amounts)))
+        # The top is flat. Fitted to a response that is broader than itself, a peaked kernel overshoots at its centre.
+        kernels = (*(np.clip(3 - 4 * distance * sharpness, 0, 1) for sharpness in (1, 3)), np.eye(len(amounts)))
         finer = [*range(1 + len(coarse), len(fixed)), len(fixed) + 1, len(fixed) + 2]
         return cls(fixed, kernels, [0, len(fixed)], list(range(1, 1 + len(coarse))), finer)
 

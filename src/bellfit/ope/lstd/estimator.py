@@ -31,11 +31,12 @@ class GrownFit:
     history: tuple[Recollection, ...]
 
     @classmethod
-    def of(cls, problem: Problem, rng: np.random.Generator) -> "GrownFit":
+    def of(cls, problem: Problem, rng: np.random.Generator, sees_agreement: bool = True) -> "GrownFit":
         store = problem.data.store
         inputs = problem.structure.inputs
-        follows_logged_action = problem.policy is not None and problem.policy.follows_logged_action
-        factors = ActionFactors.of(problem.first.log, problem.first.probabilities, follows_logged_action)
+        # Closeness to a policy that follows the logged action is no function of the state and the action.
+        sees_agreement &= problem.policy is None or not problem.policy.follows_logged_action
+        factors = ActionFactors.of(problem.first.log, problem.first.probabilities, sees_agreement)
         parts = store.keep(partial(blocks_of, inputs, factors, problem.gamma), problem.parts)
         growth = Growth(inputs, factors, rng)
         blocks = Blocks(store, parts, next(store.map(_first, parts[:1])))
