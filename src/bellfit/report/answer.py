@@ -66,12 +66,13 @@ def in_words(interval: Interval) -> str:
 
 def interval_rows(evaluation: Evaluation, names: Names) -> list[dict[str, str]]:
     """Return the intervals in words, each with its `name`, `title`, `estimate` and `range`."""
-    titles = {"value": "Policy", "logged_value": "Logged behaviour"}
+    titles = {"logged_value": "Logged behaviour"}
     if evaluation.baseline is None:
-        titles["improvement"] = "Improvement"
+        titles = {"value": "Policy"} | titles
     else:
+        titles["value"] = "Policy"
         titles["baseline_value"] = _capitalised(names.baseline.removeprefix("the "))
-        titles["improvement"] = "Improvement on that"
+    titles["improvement"] = "Improvement"
     rows = []
     for name, title in titles.items():
         estimate, low, high = interval_numbers(getattr(evaluation, name))
@@ -80,9 +81,11 @@ def interval_rows(evaluation: Evaluation, names: Names) -> list[dict[str, str]]:
     return rows
 
 
-def headline(evaluation: Evaluation, names: Names) -> str:
+def headline(evaluation: Evaluation, names: Names, constant: object = None) -> str:
+    """`constant` is the policy's one action, if it has no other."""
+    what = "" if constant is None else f": always {names.of_action(constant)}"
     return {
-        "adopt": f"Adopt {names.policy}.",
+        "adopt": f"Adopt {names.policy}{what}.",
         "keep": f"Keep {names.baseline}.",
         "inconclusive": f"Inconclusive: the log cannot say whether {names.policy} beats {names.baseline}.",
     }[evaluation.recommendation]

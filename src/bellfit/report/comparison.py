@@ -6,6 +6,8 @@ from typing import Any
 from bellfit.ope.evaluation import Evaluation
 from bellfit.report.answer import Names, in_words
 
+_WORDS = {"adopt": "adopt", "keep": "not better", "inconclusive": "inconclusive"}
+
 
 def summary(evaluations: Mapping[str, Evaluation], best: str | None, names: Names) -> str:
     rivals = [one for one in evaluations.values() if not one.is_baseline]
@@ -26,6 +28,6 @@ def row(name: str, evaluation: Evaluation) -> dict[str, Any]:
         "name": name,
         "value": in_words(evaluation.value),
         "improvement": "" if evaluation.is_baseline else in_words(evaluation.improvement),
-        "recommendation": "the baseline" if evaluation.is_baseline else evaluation.recommendation,
+        "recommendation": "the baseline" if evaluation.is_baseline else _WORDS[evaluation.recommendation],
         "verdict": evaluation.verdict,
     }

@@ -11,11 +11,11 @@ from bellfit.ope.propensity import Driver
 from bellfit.ope.sensitivity import MAX_STRENGTH
 from bellfit.report.answer import Names, in_words
 from bellfit.report.findings import Finding
-from bellfit.report.wording import cell, natural, percent
+from bellfit.report.wording import cell, counted, natural, percent
 
 UNBALANCED = 0.1  # standard deviations, the usual mark (Austin, 2009)
 
-_AFRESH = "That is for a cause drawn afresh at each step. One that lasts through an episode can do more."
+_AFRESH = "That is for a hidden cause drawn afresh at each step. One that lasts through an episode can do more."
 
 
 def _factor(factor: float) -> str:
@@ -72,8 +72,8 @@ def on_balance(review: Review) -> str:
     before = sum(abs(one.before) > UNBALANCED for one in review.balance)
     after = sum(abs(one.after) > UNBALANCED for one in review.balance)
     return (
-        f"Columns that differ by over {UNBALANCED} standard deviations, of {len(review.balance):,}: "
-        f"{before or 'none'} before weighting, and {after or 'none'} after."
+        f"Before weighting, {before or 'none'} of the {counted(len(review.balance), 'column')} differed by over "
+        f"{UNBALANCED} standard deviations. After it, {after or 'none'} did."
     )
 
 

@@ -130,9 +130,9 @@ def diagnose(
         findings.on_coverage(coverage, log.schema),
         findings.on_memory(memory),
         findings.on_residuals(completeness) if features is None else findings.on_completeness(completeness, fit),
-        on_comparability(result.review),
         findings.on_amplification(lstd, fit),
         findings.on_more_data(result.evaluation, result.reasons, spots),
+        on_comparability(result.review),
     ]
     return Diagnosis(found, coverage, memory, completeness, lstd, spots, result)
 

@@ -20,6 +20,7 @@ from bellfit.ope.interval import Interval
 from bellfit.ope.outlook import RareLoss, Settling, rare_loss, settling
 from bellfit.ope.verdict import Verdict
 from bellfit.policies.file import policy_files, replacing_policy
+from bellfit.policies.rules import Always
 from bellfit.policies.targets import as_target
 from bellfit.report import answer, reproduction
 from bellfit.report import review as review_wording
@@ -190,7 +191,10 @@ class Result:
     @property
     def headline(self) -> str:
         """The recommendation in a plain sentence."""
-        return answer.headline(self.evaluation, self.names)
+        constant = self.policy.label if isinstance(self.policy, Always) else None
+        if self.constants is not None and self.constants.personalising == Interval(0, 0, 0):
+            constant = self.constants.best
+        return answer.headline(self.evaluation, self.names, constant)
 
     @property
     def summary(self) -> str:
