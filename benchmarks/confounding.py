@@ -8,6 +8,7 @@ import numpy as np
 
 import bellfit
 from bellfit.instances.worlds.hidden import HiddenCause
+from bellfit.ope.sensitivity import Sensitivity
 from bellfit.workflows.scrutiny import Scrutiny
 
 TREAT = bellfit.Always("treat")
@@ -49,21 +50,18 @@ def sharpness(rows=200_000):
 
 
 def lasting(rows=100_000):
-    print("steps, lasting: the plain estimate's error, and the least L whose bounds reach the truth")
+    print("steps, lasting: the plain estimate's error, and the least L whose estimated bounds reach the truth")
     for horizon, lasts in product((4, None), (False, True)):
         world = HiddenCause(2.0, horizon, lasting=lasts)
-        log = log_of(world, rows // (horizon or 25), 0)
         truth = world.value(np.ones(1))
-        low, high = 1.0, 16.0
-        for _ in range(8):
-            middle = np.sqrt(low * high)
-            result = bellfit.evaluate(log, TREAT, gamma=world.gamma, confounding=middle, estimator="table")
-            low, high = (low, middle) if result.scrutiny.bounds.value[0] <= truth else (middle, high)
-        auto = bellfit.evaluate(log, TREAT, gamma=world.gamma, confounding=2)
-        print(horizon, lasts, f"{result.value.estimate - truth:.2f} {high:.2f}; truth {truth:.2f}", auto.value)
+        result = bellfit.evaluate(log_of(world, rows // (horizon or 25), 0), TREAT, gamma=world.gamma)
+        sensitivity = Sensitivity(result.evaluation, result.level)
+        strengths = np.arange(1, 16, 0.05)
+        needed = next((one for one in strengths if sensitivity.at(one)[1].value[0] <= truth), np.inf)
+        print(horizon, lasts, f"{result.value.estimate - truth:.2f} {needed:.2f}", flush=True)
 
 
-def robust(runs=40):
+def robust(runs=20):
     print("steps, baseline: runs in which the policy is worse than the baseline, plain and at L; mean gains")
     for horizon, effect in product(EPISODES, (0.0, 0.8)):
         world = HiddenCause(2.0, horizon, effect, cost=0.3)

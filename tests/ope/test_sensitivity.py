@@ -119,3 +119,17 @@ def test_there_is_no_breakdown_point_without_a_gain_or_with_propensities():
     assert "a factor of over 100" in certain.advice[0]
     with pytest.raises(bellfit.BellfitError, match="confounding"):
         bellfit.evaluate(one_step(action, 1.0 * action), bellfit.Always(1), confounding=0.5)
+
+
+def test_the_robust_learner_stays_with_the_baseline_but_for_a_gain_that_is_sure(tmp_path):
+    def treated(effect, strength):
+        log = drawn(HiddenCause(2.0, 1, effect, cost=0.3), 4000)
+        result = bellfit.learn(log, baseline="wait", confounding=strength)
+        policy = bellfit.load_policy(result.save(tmp_path)[0])
+        actions = policy.act({"severity": np.arange(5)})
+        return result.recommendation, [level for level, action in enumerate(actions) if action == "treat"]
+
+    assert treated(0.0, 1) == ("adopt", [0, 1, 2, 3, 4])  # which only costs
+    assert treated(0.0, 2) == ("keep", [])
+    assert treated(0.8, 1) == ("adopt", [2, 3, 4])
+    assert treated(0.8, 2) == ("adopt", [3, 4])

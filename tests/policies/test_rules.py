@@ -43,7 +43,8 @@ def test_a_rule_acts_as_sqlite_does(sql):
         "wear; DROP TABLE t",
         "CASE WHEN wear",
         "",
-        "(" * 3000 + "1" + ")" * 3000,
+        pytest.param("(" * 2000 + "1" + ")" * 2000, id="deep"),
+        pytest.param("+".join(["wear"] * 2000), id="long"),
     ],
 )
 def test_a_rule_is_one_expression_of_a_row_and_reads_nothing(sql, tmp_path):

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bellfit.cli.answer import Baseline, Gamma, Level, deliver
+from bellfit.cli.answer import Baseline, By, Confounding, Gamma, Level, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 from bellfit.workflows.methods import METHODS
@@ -25,6 +25,8 @@ def command(
         bool, typer.Option("--no-history", help="Keep the policy to each row alone, without the rows before it.")
     ] = False,
     baseline: Baseline = None,
+    confounding: Confounding = 1.0,
+    by: By = None,
     level: Level = 0.95,
     seed: Seed = 0,
     cluster: Cluster = None,
@@ -42,6 +44,6 @@ def command(
         other = as_baseline(baseline)
         log = read(filter(None, [other]))
         options: dict[str, Any] = {"gamma": gamma, "method": method, "level": level, "seed": seed}
-        options |= {"depth": depth, "history": not no_history}
+        options |= {"depth": depth, "history": not no_history, "confounding": confounding, "by": by}
         result = learn(log, baseline=other, **options, cluster=cluster, progress=progress)
     deliver(result, out, json)

@@ -8,9 +8,11 @@ from bellfit.base.errors import InputError
 from bellfit.learning.candidates import candidates_for
 from bellfit.learning.deconfounding import Deconfounded
 from bellfit.learning.learner import Learner
+from bellfit.learning.robust import Robust
 from bellfit.learning.selection import Stacked
 from bellfit.learning.settings import SETTINGS
 from bellfit.learning.simplest import Simplest
+from bellfit.logs.schema import Label
 
 
 @dataclass(frozen=True)
@@ -18,6 +20,8 @@ class Recipe:
     method: Any = "auto"
     depth: int | None = None
     history: bool = True
+    confounding: float = 1.0
+    baseline: Label | None = None  # where it is one action, and a hidden cause is allowed for
 
     def __post_init__(self) -> None:
         candidates_for(self.method)
@@ -31,7 +35,9 @@ class Recipe:
         return asdict(self) | {"seed": seed} if isinstance(self.method, str) else None
 
     def learner(self, folds: int) -> Learner:
-        fitted = Deconfounded(Stacked(candidates_for(self.method)))
+        fitted: Learner = Deconfounded(Stacked(candidates_for(self.method)))
+        if self.confounding > 1:
+            fitted = Robust(fitted, self.confounding, self.baseline)
         depths = tuple(range((SETTINGS.default_depth if self.depth is None else self.depth) + 1))
         if self.method == "tree":
             return Simplest(fitted, depths[::-1], True, folds)

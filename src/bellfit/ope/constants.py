@@ -29,12 +29,16 @@ class Constants:
     personalising: Interval  # the policy's value less the best constant's
 
 
-def constants_beside(evaluation: Evaluation, scorer: Scorer, confounding: float) -> Constants:
-    """Score the commonest actions, and the one that the policy takes most, which is the likeliest to be best."""
+def constants_beside(evaluation: Evaluation, scorer: Scorer, confounding: float, only_action: int | None) -> Constants:
+    """Score the commonest actions, and the one that the policy takes most, which is the likeliest to be best.
+
+    `only_action` is the policy's action if it has no other, whatever the folds' policies did.
+    """
     assert evaluation.problem is not None
     log = scorer.structure.log
     rows = np.bincount(log.action, minlength=len(log.actions))
-    rows[evaluation.problem.first.probabilities.sum(axis=0).argmax()] += log.transitions
+    use = evaluation.problem.first.probabilities.sum(axis=0)
+    rows[use.argmax() if only_action is None else only_action] += log.transitions
     labels = [log.schema.actions[code] for code in np.sort(np.argsort(-rows, kind="stable")[: SETTINGS.max_constants])]
     own = [_scored(Always(label), evaluation, scorer) for label in labels]
     baseline = evaluation.baseline
@@ -43,7 +47,10 @@ def constants_beside(evaluation: Evaluation, scorer: Scorer, confounding: float)
     scored = [Constant(label, one.value, one.improvement) for label, one in zip(labels, paired, strict=True)]
     values = {one.action: one.value.estimate for one in scored if one.value.estimate is not None}
     best = max(values, key=values.__getitem__, default=None)
-    margin = _margin([against(evaluation, one) for one in own], confounding, scorer.level)
+    if only_action is not None and log.schema.actions[only_action] == best:
+        margin = Interval(0.0, 0.0, 0.0)
+    else:
+        margin = _margin([against(evaluation, one) for one in own], confounding, scorer.level)
     return Constants(scored, len(log.actions) - len(labels), best, margin)
 
 

@@ -40,11 +40,11 @@ def strata(choices: ChoiceModel, fit: Nuisances) -> Ints:
     for score in chain(steps, islice(scores, _ROUNDS)):
         if 2 * (place.max() + 1) > SETTINGS.max_strata:
             break
-        place = _halved(place, score, points, least)
+        place = halved(place, score, points, least)
     return place
 
 
-def _halved(place: Ints, score: Floats, points: Ints, least: float) -> Ints:
+def halved(place: Ints, score: Floats, points: Ints, least: float) -> Ints:
     """Cut each place next to the median of these points, if that leaves enough of them on both sides."""
     own = place[points]
     values = score[points]

@@ -27,7 +27,8 @@ _FUNCTIONS_OF_A_ROW = (
 )
 _TYPES = {"INT", "INTEGER", "BIGINT", "REAL", "FLOAT", "DOUBLE", "TEXT", "VARCHAR", "BOOLEAN", "DATE", "TIMESTAMP"}
 _EXAMPLE = "CASE WHEN wear > 4 THEN 'replace' ELSE 'keep' END"
-_MAX_TOKENS = 20_000  # Polars walks an expression by recursion.
+_MAX_TOKENS = 5000  # Polars walks an expression by recursion,
+_MAX_ARITHMETIC = 400  # and takes time cubic in the length of a sum.
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Rule(TargetPolicy):
         tokens = [
             names.setdefault(token, f"c{len(names)}") if is_name else token for token, is_name in _tokens(self.sql)
         ]
+        if sum(token in ("+", "-", "*", "/", "%", "||") for token in tokens) > _MAX_ARITHMETIC:
+            raise InputError(f"The rule has over {_MAX_ARITHMETIC} signs of arithmetic. Put its score in a column.")
         try:
             return pl.sql_expr(" ".join(tokens)), list(names)
         except pl.exceptions.PolarsError as error:

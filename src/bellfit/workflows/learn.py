@@ -13,7 +13,7 @@ from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.verdict import Concern
 from bellfit.policies.training import stamped
 from bellfit.workflows.analysis import Analysis
-from bellfit.workflows.learned import learned_result
+from bellfit.workflows.learned import guarded, learned_result
 from bellfit.workflows.learning_run import learn_and_score
 from bellfit.workflows.result import Result
 
@@ -27,6 +27,8 @@ def learn(
     depth: int | None = None,
     history: bool = True,
     baseline: Any = None,
+    confounding: float = 1.0,
+    by: str | None = None,
     level: float = 0.95,
     seed: int = 0,
     cluster: Any = None,
@@ -37,12 +39,15 @@ def learn(
     `method` is auto, table, linear, forest, network or tree, or a function class or a scikit-learn regressor. `depth`
     limits a tree. With `history=False` the policy reads the row alone. `baseline` is as for `evaluate`. `gamma` is 0.99
     by default, and 1 for a log with a horizon. `cluster` is a Dask client, a scheduler's address or "local", and does
-    not change the result.
+    not change the result. With `confounding`, it seeks the best worst case. That and `by` are as for `evaluate`.
     """
     recipe = Recipe(method, depth, history)
     with connected(cluster) as workers:
         data = as_dataset(log, workers, progress)
-        analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, baseline=baseline)
+        analysis = Analysis.of(
+            data, gamma=gamma, level=level, seed=seed, baseline=baseline, confounding=confounding, by=by
+        )
+        recipe = guarded(recipe, analysis)
         run = learn_and_score(prepare(data), recipe, analysis, progress)
         policy = stamped(run.learned.policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
         learned = Learned(policy, run.learned.trials)
