@@ -7,9 +7,11 @@ import bellfit
 from bellfit.base.errors import InputError, LimitError
 from bellfit.instances.online.deep_sea import DeepSea
 from bellfit.instances.online.problems import combination_lock
+from bellfit.logs.dataset import Dataset
 from bellfit.mdp.evaluation import evaluate_policy
 from bellfit.mdp.tabular import from_gymnasium
 from bellfit.online.observations import Observations
+from bellfit.policies.targets import LearnedTarget
 from bellfit.simulators.collect import collect
 
 SIZE = 12
@@ -229,7 +231,8 @@ def test_the_command_saves_a_policy_and_a_log_that_agree(cli, tmp_path):
         bellfit.read_log(tmp_path / "log.parquet", horizon=6),
         bellfit.load_policy(tmp_path / "policy.bellfit"),
     )
-    assert np.isin(log.fingerprints, policy.train_episodes).tolist() == [True] * 90 + [False] * 10
+    old = LearnedTarget(policy).training_episodes(Dataset.of(log))
+    assert (old.episodes[0].tolist(), old.more_are_hidden) == ([True] * 90 + [False] * 10, False)
     assert log.reward.sum() == pytest.approx(sum(found["returns"]))
     assert "<img" in (tmp_path / "report.html").read_text()
     assert "0.99" in cli("explore", *arguments).out

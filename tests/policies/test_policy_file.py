@@ -59,7 +59,7 @@ def test_a_policy_that_runs_user_code_cannot_be_saved(tmp_path):
 
 
 def test_a_newer_file_says_to_upgrade(tmp_path):
-    (tmp_path / "p").write_bytes(safetensors.numpy.save({}, {"bellfit": json.dumps({"format_version": 2})}))
+    (tmp_path / "p").write_bytes(safetensors.numpy.save({}, {"bellfit": json.dumps({"format_version": 3})}))
     with pytest.raises(bellfit.BellfitError, match="Upgrade"):
         bellfit.load_policy(tmp_path / "p")
 
@@ -97,4 +97,54 @@ def test_files_of_format_1_still_act_the_same(name):
 
 def test_the_format_names_every_field_of_every_part():
     for part in PARTS.values():
-        assert set(part.fields.values()) == {field.name for field in fields(pkgutil.resolve_name(part.location))}
+        saved = [field for field in fields(pkgutil.resolve_name(part.location)) if field.metadata.get("saved", True)]
+        assert set(part.fields.values()) == {field.name for field in saved}
+
+
+def test_a_file_of_format_1_still_leaves_out_the_episodes_that_chose_it(tmp_path):
+    """Release 0.1.0 learned it from this log, and held out 18 of the 60 episodes."""
+    policy = bellfit.load_policy(FIXTURES / "learned.bellfit")
+    policy.save(tmp_path / "again")
+    for loaded in (policy, bellfit.load_policy(tmp_path / "again")):
+        assert loaded.act({"wear": [0, 3]}) == ["keep", "replace"]
+        assert bellfit.evaluate(FIXTURES / "learned.csv", loaded, gamma=0.9).scored_episodes == 18
+    fresh = pl.read_csv(FIXTURES / "learned.csv").with_columns(pl.col("reward") + 0.001)
+    assert bellfit.evaluate(fresh, policy).scored_episodes == 60
+
+
+def visits(seed):
+    rng = np.random.default_rng(seed)
+    person, visit = np.indices((150, 3)).reshape(2, -1)
+    cells = {"person": person, "step": visit, "x": rng.normal(size=450), "site": rng.choice(["n", "s"], 450)}
+    return pl.DataFrame(cells | {"drug": rng.choice(["a", "b"], 450), "reward": np.ones(450)})
+
+
+def policy_of_visits(tmp_path, gamma=0.5, **options):
+    log = bellfit.read_log(visits(0), episode="person", action="drug", **options)
+    bellfit.fqi(log, Linear(), gamma=gamma).policy.save(tmp_path / "p")
+    return bellfit.load_policy(tmp_path / "p")
+
+
+def test_the_discount_the_horizon_and_the_roles_become_the_defaults(tmp_path):
+    policy = policy_of_visits(tmp_path, horizon=3, adjust="site")
+    result = bellfit.evaluate(visits(1).with_columns(new=pl.col("x").sin()), policy)
+    assert result.value.estimate == pytest.approx(1 + 0.5 + 0.25)
+    assert result.log.state_columns == ["x", "new", "step"]
+    assert bellfit.compare(visits(1).drop("site"), {"a": bellfit.Always("a"), "p": policy})["a"].gamma == 0.5
+    assert bellfit.evaluate(visits(1), policy, gamma=1).value.estimate == pytest.approx(3)
+
+
+def test_a_chosen_state_carries_over_only_to_a_table_with_the_same_columns(tmp_path):
+    policy = policy_of_visits(tmp_path, horizon=3, state="x")
+    assert bellfit.evaluate(visits(1), policy).log.state_columns == ["x", "step"]
+    assert "new" in bellfit.evaluate(visits(1).with_columns(new=pl.col("x").sin()), policy).log.state_columns
+
+
+def test_discounts_that_do_not_agree_must_be_settled(tmp_path):
+    policies = {str(gamma): policy_of_visits(tmp_path, gamma, horizon=3) for gamma in (0.5, 0.9)}
+    with pytest.raises(bellfit.BellfitError, match="different discounts"):
+        bellfit.compare(visits(1), policies)
+    timed = policy_of_visits(tmp_path, horizon=3, per=2)
+    assert bellfit.evaluate(visits(1), timed).value.estimate == pytest.approx(1 + 0.5**0.5 + 0.5)
+    with pytest.raises(bellfit.BellfitError, match="per 2"):
+        bellfit.evaluate(bellfit.read_log(visits(1), episode="person", action="drug", horizon=3), timed)

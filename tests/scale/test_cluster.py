@@ -9,7 +9,7 @@ import pytest
 import bellfit
 from bellfit.base.dask_client import local_cluster
 from bellfit.instances.worlds.business import Dosing, Stock
-from bellfit.policies.file import policy_bytes
+from bellfit.policies.format import policy_bytes
 
 distributed = pytest.importorskip("distributed")
 

@@ -24,6 +24,7 @@ from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.logs.timing import discount_a_row, with_carry
 from bellfit.policies.policy import Policy
+from bellfit.policies.provenance import Provenance
 from bellfit.policies.targets import as_target
 
 _TOLERANCE = 1e-10
@@ -104,8 +105,11 @@ class Prepared:
         return cls(correct_ends(log.time_limit, with_carry(gamma, row_gamma, log)), gamma, row_gamma)
 
 
-def greedy_policy(log: Log, function: QFunction, support: Support, function_class: FunctionClass, seed: int) -> Policy:
+def greedy_policy(
+    prepared: Prepared, function: QFunction, support: Support, function_class: FunctionClass, seed: int
+) -> Policy:
     """Return the policy of a fit, on the user's columns alone."""
+    log = prepared.log
     if log.time_limit is not None:
         sample = _at_first_step(log, function, support)
         fitter = function_class.bind(sample, np.random.default_rng(seed))
@@ -113,7 +117,7 @@ def greedy_policy(log: Log, function: QFunction, support: Support, function_clas
         bellman_loop(sample, fitter, everywhere, gamma=0.0, steps=1.0, iterations=1)
         function = fitter.function()
         support = support_of(sample, fitter)
-    return Policy(log.schema.observed, function, support, train_episodes=np.sort(log.fingerprints))
+    return Policy(log.schema.observed, function, support, provenance=Provenance.of_fit(log, prepared.gamma))
 
 
 def _at_first_step(log: Log, function: QFunction, support: Support) -> Sample:
@@ -208,7 +212,7 @@ def _fit(
     converged = outcome.converged or (log.horizon is not None and (iterations or 0) >= log.horizon)
     if not converged:
         _report_shortfall(outcome, endless=gamma == 1 and iterations is None and fitter.linear)
-    policy = greedy_policy(log, fitter.function(), support, function_class, seed)
+    policy = greedy_policy(prepared, fitter.function(), support, function_class, seed)
     return Fit(policy, start_value, prepared.gamma, outcome.iterations, outcome.residual, converged)
 
 

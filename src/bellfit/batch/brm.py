@@ -24,6 +24,7 @@ from bellfit.batch.minimax import Choice, Learned, allowed_values, bind_members
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
+from bellfit.policies.provenance import Provenance
 
 _MAX_STEPS = 200
 _HALVINGS = 30
@@ -106,7 +107,7 @@ class _Span:
             function = self._basis.combination(theta)
         else:
             function = LinearFunction(self._map, theta.reshape(-1, len(log.actions)))
-        policy = Policy(log.schema, function, train_episodes=np.sort(log.fingerprints))
+        policy = Policy(log.schema, function, provenance=Provenance.of_fit(log))
         return LinearResidual(policy, theta, self._rows.loss(self.phi @ theta))
 
 

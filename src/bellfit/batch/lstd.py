@@ -189,5 +189,5 @@ class _Problem:
         start_value = float(self.sample.starts @ v)
         check_attainable(start_value, value_bounds(self.log.summary, self.gamma))
         function = LinearFunction(self.feature_map, theta)
-        policy = greedy_policy(self.log, function, self.support, self.linear, self._seed)
+        policy = greedy_policy(self._prepared, function, self.support, self.linear, self._seed)
         return Fit(policy, start_value, self._prepared.gamma, iterations, float(np.abs(backed_up - v).max()), converged)

@@ -19,6 +19,7 @@ from bellfit.batch.bounds import discount
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.policies.policy import Policy
+from bellfit.policies.provenance import Provenance
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +39,7 @@ class Choice(Learned):
     @classmethod
     def of(cls, log: Log, members: FiniteFitter, losses: Floats) -> "Choice":
         index = int(first_least(losses))
-        return cls(Policy(log.schema, members.member(index), train_episodes=np.sort(log.fingerprints)), index, losses)
+        return cls(Policy(log.schema, members.member(index), provenance=Provenance.of_fit(log)), index, losses)
 
 
 def bind_members(functions: Finite, sample: Sample) -> FiniteFitter:

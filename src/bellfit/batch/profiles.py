@@ -20,6 +20,7 @@ from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.logs.schema import Schema, StateColumn
 from bellfit.policies.policy import Policy
+from bellfit.policies.provenance import Provenance
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,4 +65,4 @@ def learn_from_profiles(log: Log, functions: Finite, *, gamma: float | None = No
         assert on_profiles.support is not None
         return np.where(on_profiles.support(profiles) > 0, on_profiles.function(profiles), -np.inf)
 
-    return replace(fit, policy=Policy(log.schema, lifted, train_episodes=on_profiles.train_episodes))
+    return replace(fit, policy=Policy(log.schema, lifted, provenance=Provenance.of_fit(log, fit.gamma)))

@@ -25,6 +25,7 @@ def counted(log: Log, counts: Floats) -> Log:
         starts=own,
         group=np.unique(log.group[source], return_inverse=True)[1] if has_groups else own,
         fingerprints=mix(log.fingerprints[source] + mix(own - np.searchsorted(source, source))),
+        labels=None,
         weight=each,
         count=each,
     )

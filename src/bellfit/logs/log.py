@@ -53,6 +53,7 @@ class Log:
     starts: Ints  # its first point
     group: Ints  # episodes of one group stay together in splits and intervals; numbered from 0 without gaps
     fingerprints: Ints  # uint64 hash of its label and content, the same in every release, format and row order
+    labels: Ints | None = None  # uint64 hash of its label alone, where a column named the episodes
 
     origin: Origin = field(default_factory=Origin)
     cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
@@ -221,5 +222,6 @@ class Log:
             starts=renumbered[self.starts[keep]],
             group=np.unique(self.group[keep], return_inverse=True)[1],
             fingerprints=self.fingerprints[keep],
+            labels=None if self.labels is None else self.labels[keep],
             cut_off=renumbered[self.cut_off[points[self.cut_off]]],
         )

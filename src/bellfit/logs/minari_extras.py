@@ -40,6 +40,7 @@ def extras_of(log: Log) -> dict[str, Any]:
         "places": order.tolist(),
         "groups": log.group[order].tolist(),
         "fingerprints": log.fingerprints[order].tolist(),
+        "labels": None if log.labels is None else log.labels[order].tolist(),
         "cut_off_actions": cut_off_action[order].tolist(),
         "lone_states": lone_states.rows(),
     }
@@ -101,6 +102,7 @@ def restored(episodes: list[dict[str, Any]], own: Mapping[str, Any]) -> Log:
         starts=lasts + 1 - sizes,
         group=np.unique(np.array(own["groups"])[kept], return_inverse=True)[1],
         fingerprints=np.array(own["fingerprints"], np.uint64)[kept],
+        labels=np.array(own["labels"], np.uint64)[kept] if own.get("labels") else None,
         cut_off=lasts[~is_ended & (taken[lasts] != EMPTY)],
         origin=Origin(reward=str(own.get("reward", "reward"))),
         amount=_amounts(episodes, kept, sizes) if "amount" in infos else None,

@@ -16,6 +16,7 @@ class Origin:
     step: str | None = None
     first_step: int | None = None  # where every episode counts its rows from one number
     reward_format: NumberFormat | None = None
+    columns: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, order: Order, roles: Roles, settings: Any) -> "Origin":
@@ -23,7 +24,8 @@ class Origin:
         del given["named"]
         keywords = {name: value for name, value in given.items() if value}
         written = order.table.number_format(roles.reward)
-        return cls(order.table.name, roles.reward, keywords, roles.step, _first_step(order), written)
+        columns = tuple(order.table.frame.columns)
+        return cls(order.table.name, roles.reward, keywords, roles.step, _first_step(order), written, columns)
 
 
 def _first_step(order: Order) -> int | None:

@@ -56,6 +56,7 @@ def in_blocks(log: Log) -> Log:
         starts=rows[is_first],
         group=block[is_first],
         fingerprints=mix(log.fingerprints[log.episode[is_first]] + mix(piece[is_first])),
+        labels=None if log.labels is None else log.labels[log.episode[is_first]],
         cut_off=log.cut_off[:0],
         position=(log.step / lengths),
     )

@@ -129,6 +129,7 @@ def log_of(
         starts=order.starts,
         group=read_groups(order, roles),
         fingerprints=prints,
+        labels=None if labels is None else fingerprints.hash_labels(labels),
         cut_off=cut_off,
         amount=None if amounts is None else _extended(amounts, amounts[parents]),
         outcome_names=roles.outcomes,

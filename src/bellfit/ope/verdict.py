@@ -18,6 +18,8 @@ _LEVEL = 0.95  # The verdict is about the log, so it does not move with the leve
 
 class Concern(Enum):
     NO_EPISODES_LEFT = auto()
+    HIDDEN_OVERLAP = auto()
+    NOT_REPEATED = auto()
     TOO_FEW_TO_SPLIT = auto()
     UNADJUSTED = auto()
     LARGE_GAPS = auto()

@@ -1,6 +1,16 @@
-"""The names in a policy file. They are the format, and stay as they are when the code's names change."""
+"""The policy file. A policy is a tree of dataclasses, stored as JSON that names each part and points to its arrays.
 
-from typing import NamedTuple
+The names here are the format, and stay as they are when the code's names change.
+"""
+
+import pkgutil
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bellfit.base.archive import Arrays, archive_bytes
+from bellfit.base.errors import InputError
+from bellfit.logs.schema import Schema
 
 
 class Part(NamedTuple):
@@ -23,10 +33,20 @@ PARTS = {
         "history",
         "values",
         "layout",
+        "provenance",
         least_rows="min_rows",
-        chosen_on="train_episodes",
-        held_out="test_episodes",
     ),
+    "provenance": _part(
+        "policies.provenance:Provenance",
+        *("chosen_on", "horizon", "per", "reading", "columns", "recipe", "log_digest"),
+        discount="gamma",
+    ),
+    "episodes": _part(
+        "policies.recognition:TrainingEpisodes",
+        *("fingerprints", "starts", "size", "depth", "is_labelled", "likeness", "labelled", "unlabelled"),
+    ),
+    "sketch": _part("policies.sketches:Sketch", "sums", "step"),
+    "whole episodes": _part("policies.migration:WholeEpisodes", chosen_on="train", held_out="test"),
     "leaf": _part("approx.decision_tree:Leaf", "ranking"),
     "split": _part("approx.decision_tree:Split", "column", "threshold", "levels", "empty_passes", "passed", "failed"),
     "action as column": _part("approx.boosting:ActionAsColumn", "function", "codes"),
@@ -51,3 +71,44 @@ PARTS = {
     "fourier": _part("approx.features:FourierMap", "low", "span", "frequencies", embedding="standardiser"),
     "radial": _part("approx.radial:RadialMap", "centres", "neighbours", embedding="standardiser"),
 }
+_NAMES = {part.location: name for name, part in PARTS.items()}
+
+
+def policy_bytes(policy: Any) -> bytes:
+    arrays: dict[str, Any] = {}
+
+    def described(part: Any, path: str) -> Any:
+        if part is None or isinstance(part, int | float | str):
+            return part
+        if isinstance(part, np.ndarray):
+            arrays[path] = part
+            return {"array": path}
+        if isinstance(part, Schema):
+            return {"schema": part.to_plain()}
+        if isinstance(part, tuple):
+            return [described(item, f"{path}.{place}") for place, item in enumerate(part)]
+        name = _NAMES.get(f"{type(part).__module__}:{type(part).__name__}")
+        if name is None:
+            raise InputError(
+                "This policy runs your own code (a feature function or a scikit-learn regressor), and a policy file "
+                "holds none. To save a policy, fit it with Table, Forest, Network, or Linear on built-in features."
+            )
+        fields = {key: getattr(part, attribute) for key, attribute in PARTS[name].fields.items()}
+        return {"part": name, "fields": {key: described(value, f"{path}.{key}") for key, value in fields.items()}}
+
+    return archive_bytes("policy", described(policy, "policy"), arrays)
+
+
+def built(part: Any, arrays: Arrays) -> Any:
+    """Return the object that a file describes."""
+    if isinstance(part, list):
+        return tuple(built(item, arrays) for item in part)
+    if not isinstance(part, dict):
+        return part
+    if "array" in part:
+        return arrays[part["array"]]
+    if "schema" in part:
+        return Schema.from_plain(part["schema"])
+    location, attributes = PARTS[part["part"]]
+    fields = {attributes[key]: built(value, arrays) for key, value in part["fields"].items()}
+    return pkgutil.resolve_name(location)(**fields)

@@ -15,7 +15,9 @@ from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike, write_whole
 from bellfit.logs.history import History
 from bellfit.logs.schema import Label, Schema
+from bellfit.policies.format import policy_bytes
 from bellfit.policies.observing import Observer
+from bellfit.policies.provenance import Provenance
 from bellfit.policies.recalling import Layout, Recaller
 from bellfit.policies.sql import SqlWriter
 from bellfit.tables.table import read_table
@@ -31,10 +33,6 @@ def greedy(q: Floats, eligible: Bools, counts: Floats) -> Ints:
     return np.where(q >= best - _TIE * np.abs(best), counts + 1, 0).argmax(axis=1)
 
 
-def _no_fingerprints() -> Ints:
-    return np.zeros(0, np.uint64)
-
-
 @dataclass(frozen=True, eq=False)
 class Policy:
     """Takes the action of the highest value among those that are allowed and that the log supports.
@@ -47,11 +45,10 @@ class Policy:
     function: QFunction
     support: Support | None = None  # None where every action may be taken everywhere
     min_rows: float = 1  # how many rows an action needs in a place to count as supported
-    train_episodes: Ints = field(default_factory=_no_fingerprints)  # fingerprints of the episodes that shaped it
-    test_episodes: Ints = field(default_factory=_no_fingerprints)  # those of the same log's other episodes
     history: History | None = None  # whose summaries are the last columns of the schema
     values: QFunction | None = None  # where `function` only ranks the actions, as a tree does
     layout: Layout = field(default_factory=Layout)
+    provenance: Provenance = field(default_factory=Provenance)
 
     @property
     def actions(self) -> list[Label]:
@@ -136,8 +133,6 @@ class Policy:
         return isinstance(self.function, DecisionTree)
 
     def save(self, path: PathLike) -> None:
-        from bellfit.policies.file import policy_bytes
-
         write_whole({Path(path): policy_bytes(self)})
 
     def encode(self, rows: Any) -> tuple[Floats, Bools | None]:

@@ -18,8 +18,10 @@ from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
 from bellfit.logs.summary import range_of
+from bellfit.policies.marks import as_frame, as_table
 from bellfit.policies.policy import Policy
-from bellfit.policies.training import without_training_episodes
+from bellfit.policies.provenance import Provenance
+from bellfit.policies.recognition import Recognised
 from bellfit.tables.table import InputTable, listed, read_table, shown
 
 _ROUNDING = 0.02  # Probabilities typed as 0.33 still count as summing to 1.
@@ -53,9 +55,14 @@ class TargetPolicy(ABC):
         """Add, as adjusting columns, what the policy decides by beyond the state. Call it before selecting episodes."""
         return data
 
-    def without_training_episodes(self, data: Dataset) -> Dataset:
-        """Return the episodes that took no part in choosing the policy."""
-        return data
+    @property
+    def provenance(self) -> Provenance | None:
+        """The log and the settings that a learned policy came from."""
+        return None
+
+    def training_episodes(self, data: Dataset) -> Recognised | None:
+        """Return the episodes that took part in choosing the policy, if it knows any."""
+        return None
 
     def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
         """Return (states, actions): what the episodes that chose the policy did, if they and these are of one log."""
@@ -140,7 +147,7 @@ class FunctionTarget(TargetPolicy):
     function: Callable[[pl.DataFrame], Any]
 
     def probabilities_at(self, log: Log) -> Target:
-        answer = self.function(_frame(log.observed))
+        answer = self.function(as_frame(log.observed))
         points = len(log.states)
         if isinstance(answer, pl.DataFrame):
             answer = answer.to_series() if answer.width == 1 else answer.to_dict()
@@ -186,14 +193,16 @@ class LearnedTarget(TargetPolicy):
     def with_what_it_reads(self, data: Dataset) -> Dataset:
         return data if self.policy.history is None else data.transformed(self.policy.history.adjusting)
 
-    def without_training_episodes(self, data: Dataset) -> Dataset:
-        return without_training_episodes(data, self.policy)
+    @property
+    def provenance(self) -> Provenance:
+        return self.policy.provenance
+
+    def training_episodes(self, data: Dataset) -> Recognised | None:
+        return self.provenance.found_in(data, self.policy.row_schema)
 
     def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
         support = self.policy.support
-        is_own_log = (
-            self.policy.schema == log.schema.observed and np.isin(log.fingerprints, self.policy.test_episodes).all()
-        )
+        is_own_log = self.policy.schema == log.schema.observed and self.provenance.holds_out(log)
         if support is None or not is_own_log:
             return None
         observed = states[:, : len(self.policy.schema.columns)]
@@ -201,7 +210,8 @@ class LearnedTarget(TargetPolicy):
 
 
 def _adding(options: dict[str, Any], keyword: str, columns: list[str]) -> dict[str, Any]:
-    return options | {keyword: [*(options.get(keyword) or ()), *columns]}
+    given = options.get(keyword) or ()
+    return options | {keyword: [*([given] if isinstance(given, str) else given), *columns]}
 
 
 def as_target(policy: Any) -> TargetPolicy:
@@ -218,21 +228,13 @@ def as_target(policy: Any) -> TargetPolicy:
     return FunctionTarget(function)
 
 
-def _frame(log: Log) -> pl.DataFrame:
-    frame = log.schema.decode(log.states)
-    if log.allowed is None:
-        return frame
-    return frame.with_columns(pl.Series(f"allowed_{label}", log.allowed[:, a]) for a, label in enumerate(log.actions))
-
-
 def _choices(log: Log, policy: Policy) -> Ints:
     observed = log.observed
     if policy.schema == observed.schema:
         return policy.choose(observed.states, log.allowed)
     states, allowed = observed.states, log.allowed
     if policy.row_schema != observed.schema:
-        frame = _frame(observed)  # Another log has other codes, so go through the labels.
-        table = read_table(frame.with_columns(column for column in log.extras if column.name not in frame.columns))
+        table = as_table(observed)
         states, allowed = policy.row_schema.encode(table), policy.schema.encode_allowed(table)
     if policy.history is not None:
         states = np.hstack([states, policy.history.at_points(log)])

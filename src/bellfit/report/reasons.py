@@ -31,6 +31,16 @@ def _unit(summary: Summary) -> str:
 def _unscored(concern: Concern, summary: Summary) -> str:
     if concern is Concern.NO_EPISODES_LEFT:
         return "Every episode of this log took part in choosing the policy, so none can score it. Use another log."
+    if concern is Concern.HIDDEN_OVERLAP:
+        return (
+            "This log holds episodes that took part in choosing the policy, and they cannot be told from the others. "
+            "Give them their original labels and first states, or use a log of later episodes only."
+        )
+    if concern is Concern.NOT_REPEATED:
+        return (
+            "This is the log that chose the policy, and learning from it again gives another policy, so its folds "
+            "cannot be repeated. Read it with the same options and order of rows as for `learn`, or use another log."
+        )
     return (
         f"The log has {counted(summary.groups, _unit(summary))}, too few to hold some out. All of it chose the policy, "
         "so none is left to score it."

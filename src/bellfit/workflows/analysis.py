@@ -21,6 +21,7 @@ from bellfit.ope.verdict import Concern
 from bellfit.policies.file import load_policy
 from bellfit.policies.rules import Always
 from bellfit.policies.targets import TargetPolicy, as_target
+from bellfit.policies.training import without
 from bellfit.tables.table import listed, shown
 
 
@@ -84,8 +85,10 @@ class Analysis:
         everyone = [*policies, self.baseline] if self.baseline and self.baseline not in policies else policies
         for policy in everyone:
             data = policy.with_what_it_reads(data)
-        for policy in everyone:
-            data = policy.without_training_episodes(data) if data.parts else data
+        found = [one for policy in everyone if (one := policy.training_episodes(data))]
+        if any(one.more_are_hidden for one in found):
+            return [Evaluation([Concern.HIDDEN_OVERLAP]) for _ in policies]
+        data = without(data, found)
         if not data.parts:
             return [Evaluation([Concern.NO_EPISODES_LEFT]) for _ in policies]
         scorer = self.scorer(self.structure(data))

@@ -20,6 +20,7 @@ from bellfit.report import comparison, reproduction
 from bellfit.workflows.analysis import Analysis, as_baseline
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import FILES, Result
+from bellfit.workflows.saved import discount_of
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -109,6 +110,7 @@ def compare(
     with connected(cluster) as workers:
         data = as_dataset(read_for(log, [*targets.values(), *filter(None, [baseline])]), workers, progress)
         questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by}
+        gamma = discount_of([*targets.values(), *filter(None, [baseline])], data, gamma)
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         evaluations = together(analysis.score(prepare(data), list(targets.values()), progress), analysis.level)
         results = (Result.of(data, analysis, *pair) for pair in zip(policies.values(), evaluations, strict=True))

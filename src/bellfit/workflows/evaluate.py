@@ -12,6 +12,7 @@ from bellfit.policies.targets import TargetAction, TargetProbs, as_target
 from bellfit.workflows.analysis import Analysis, as_baseline
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
+from bellfit.workflows.saved import discount_of
 
 
 @repeatable()
@@ -50,6 +51,7 @@ def evaluate(
         hidden = {} if placebo is None else {"ignore": [placebo]}
         data = as_dataset(read_for(log, [target, *filter(None, [baseline])], **hidden), workers, progress)
         questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by, "placebo": placebo}
+        gamma = discount_of([target, *filter(None, [baseline])], data, gamma)
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         (evaluation,) = analysis.score(prepare(data), [target], progress)
         return Result.of(data, analysis, policy, evaluation)

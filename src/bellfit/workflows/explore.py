@@ -10,7 +10,7 @@ import numpy as np
 import polars as pl
 from gymnasium import spaces
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_count, check_number, check_positive
 from bellfit.base.errors import InputError
 from bellfit.base.files import PathLike
@@ -20,6 +20,7 @@ from bellfit.base.plain import to_json
 from bellfit.base.progress import Progress, silent
 from bellfit.base.wrappers import working_layers
 from bellfit.instances.online.deep_sea import DeepSea
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory, read_log
 from bellfit.mdp.finite import FiniteMDP
@@ -32,8 +33,11 @@ from bellfit.online.methods import choose_method, suited_to
 from bellfit.online.observations import Observations
 from bellfit.online.protocol import Method, Task
 from bellfit.online.tabular import UCBVI, EpsilonGreedy
-from bellfit.policies.file import policy_bytes
+from bellfit.policies.format import policy_bytes
+from bellfit.policies.marks import Marked, depth_for, state_hashes
 from bellfit.policies.policy import Policy
+from bellfit.policies.provenance import Provenance
+from bellfit.policies.recognition import TrainingEpisodes
 from bellfit.simulators.access import online
 from bellfit.simulators.collect import Decision, decision_table
 from bellfit.simulators.gym import time_limit
@@ -169,7 +173,7 @@ def explore(
         trained = len(experience.returns)
         policy = Policy(observations.schema, learner.function(experience.decisions))
         experience.test(policy, observations, tests)
-        prints = _fingerprints(experience.decisions)
+        provenance = _provenance(experience.decisions, observations, horizon, trained)
         optimum = _known_optimum(env, horizon) if optimum is None else float(optimum)
 
     returns = np.array(experience.returns)
@@ -177,7 +181,7 @@ def explore(
         method=settings.name,
         horizon=horizon,
         returns=returns,
-        policy=replace(policy, train_episodes=np.sort(prints[:trained]), test_episodes=np.sort(prints[trained:])),
+        policy=replace(policy, provenance=provenance),
         test_episodes=len(returns) - trained,
         optimum=optimum,
         notes=_notes(settings, observations, experience.decisions, returns),
@@ -218,11 +222,16 @@ def _known_optimum(env: Any, horizon: int) -> float | None:
         return None
 
 
-def _fingerprints(decisions: Sequence[Decision]) -> Ints:
-    """Return each episode's fingerprint, by which `evaluate` knows those that chose the policy. It has no state."""
+def _provenance(decisions: Sequence[Decision], observations: Observations, horizon: int, taught: int) -> Provenance:
+    """Return what lets `evaluate` know the first `taught` episodes, which chose the policy."""
     rows = [(each.episode, each.step, each.action, each.reward) for each in decisions]
     table = pl.DataFrame(rows, ["episode", "step", "action", "reward"], orient="row")
-    return in_memory(read_log(table.with_columns(state=0), ends="terminated", state=["state"])).fingerprints
+    log = in_memory(read_log(table.with_columns(state=0), ends="terminated", state=["state"], horizon=horizon))
+    marked = Marked.of(Dataset.of(log), log.schema, depth_for(log))
+    firsts = [each.observation for each in decisions if each.step == 0]
+    starts = state_hashes(observations.schema, observations.encode(firsts, [0] * len(firsts)))
+    marks = replace(marked.marks, start=starts)
+    return Provenance(TrainingEpisodes.of(marks[np.arange(len(marks)) < taught], depth_for(log)), 1.0, horizon)
 
 
 def _notes(

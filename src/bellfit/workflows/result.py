@@ -64,7 +64,7 @@ class Result:
         """Take from the workers all that the result will need."""
         summary = data.summary
         left_out = summary.episodes - evaluation.episodes
-        if learning is None and left_out:
+        if learning is None and left_out and evaluation.episodes:
             summary = replace(summary, notes=(*summary.notes, answer.left_out(left_out, summary.episodes)))
         spots = variance_contributions(evaluation)
         scrutiny = Scrutiny.of(evaluation, analysis, left_out)

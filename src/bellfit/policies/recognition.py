@@ -1,0 +1,207 @@
+"""Recognising, in any later log, the episodes that chose a policy.
+
+A fingerprint holds an episode's label and first state, which stay the same when it grows. The first state alone
+recognises it under a new label. Where first states repeat, a fresh log matches both by chance, and the sketches decide.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bellfit.base.arrays import Bools, Floats, Ints
+from bellfit.logs.dataset import Dataset
+from bellfit.logs.fingerprints import mix
+from bellfit.logs.schema import Schema
+from bellfit.policies.marks import Marked, Marks
+from bellfit.policies.sketches import MIN_EPISODES, Sketch, chance_below
+
+_CHANCE = 3e-4  # that one test takes a fresh log for an overlapping one
+_MAX_REPEATS = 0.05  # the share of episodes with another's first state, up to which a first state names an episode
+_CLOSE = 0.5  # of the squared distance between fresh logs. Fixed designs come somewhat closer than random samples.
+_COMMON = 5  # episodes. The sketch without labels leaves out a rarer first state, which could name a person.
+_LABELLED_COARSENESS = 1.0
+_UNLABELLED_COARSENESS = 0.25
+_SHUFFLES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Recognised:
+    episodes: list[Bools]  # of each part, those that chose the policy
+    more_are_hidden: bool = False  # The others hold some too, and nothing tells which.
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingEpisodes:
+    fingerprints: Ints  # sorted
+    starts: Ints  # sorted apart from them
+    size: float
+    depth: int
+    is_labelled: bool
+    likeness: float  # the chance that two episodes with one first state take one course
+    labelled: Sketch | None  # of labels with their courses
+    unlabelled: Sketch | None  # of courses with their first states, where those repeat
+
+    @classmethod
+    def of(cls, marks: Marks, depth: int) -> "TrainingEpisodes":
+        starts = np.sort(marks.start)
+        is_labelled = bool(marks.label.any())
+        labelled = None
+        unlabelled = None
+        likeness = 1.0
+        if marks.size >= MIN_EPISODES and is_labelled:
+            labelled = Sketch.of(_labelled_keys(marks), marks.weight, _LABELLED_COARSENESS)
+            likeness = float(np.ceil(20 * _likeness(marks)) / 20)
+        if marks.size >= MIN_EPISODES and not _are_distinct(starts):
+            unlabelled = Sketch.of(_unlabelled_keys(marks, starts), marks.weight, _UNLABELLED_COARSENESS)
+        size = float(round(marks.size))
+        return cls(np.sort(marks.fingerprints), starts, size, depth, is_labelled, likeness, labelled, unlabelled)
+
+    def found_in(self, data: Dataset, schema: Schema) -> Recognised:
+        marked = Marked.of(data, schema, self.depth)
+        old = self._found_by_label(marked.marks)
+        old[~old] = self._found_by_start(marked.marks[~old], all_are_found=old.sum() >= len(self.starts))
+        return Recognised(marked.episodes_of(old), old.sum() < len(self.starts) and self._hides(marked.marks, old))
+
+    def _found_by_label(self, marks: Marks) -> Bools:
+        nothing = np.zeros(len(marks), bool)
+        if not (self.is_labelled and marks.label.any()):
+            return nothing
+        matches = _among(marks.fingerprints, self.fingerprints)
+        return matches if matches.any() and self._are_old(marks, matches) else nothing
+
+    def _are_old(self, marks: Marks, matches: Bools) -> bool:
+        """Whether the matching episodes are the very ones that chose the policy, and no others with their numbers."""
+        matched = marks[matches]
+        is_beyond_chance = _is_beyond(len(matched), self._matches_by_chance(marks))
+        if _are_distinct(self.starts):
+            return is_beyond_chance or len(matched) >= _CLOSE * min(len(marks), len(self.starts))
+        if self.labelled is None:
+            return is_beyond_chance or len(matched) >= len(self.starts)
+        keys = _labelled_keys(matched)
+        if (
+            len(matched) == len(self.starts)
+            and self.labelled.fits(keys, matched.weight)
+            and self._has_same_mix(matched)
+        ):
+            return True
+        distance = self.labelled.distance(keys, matched.weight)
+        if_old = abs(self.size - matched.size) + self.labelled.rounding_variance
+        are_new = 1 - chance_below(distance / if_old, len(self.labelled.sums)) < _CHANCE
+        return self._is_close_by_label(matched, 1.0) or (is_beyond_chance and not are_new)
+
+    def _matches_by_chance(self, marks: Marks) -> float:
+        """Count the matches when labels and first states are paired at random."""
+        rng = np.random.default_rng(0)
+        label = np.sort(marks.label)
+        start = mix(np.sort(marks.start))
+        shuffles = (mix(label + rng.permutation(start)) for _ in range(_SHUFFLES))
+        return float(np.mean([_among(shuffled, self.fingerprints).sum() for shuffled in shuffles]))
+
+    def _is_close_by_label(self, marks: Marks, max_ratio: float) -> bool:
+        if self.labelled is None or not marks.label.any():
+            return False
+        # Fresh episodes under old labels share this many courses at most, by the Cauchy-Schwarz inequality.
+        shared = min(self.size, marks.size) * max(self.likeness, _likeness(marks))
+        if_fresh = self.size + marks.size - 2 * shared + self.labelled.rounding_variance
+        ratio = self.labelled.distance(_labelled_keys(marks), marks.weight) / if_fresh
+        return ratio < max_ratio and chance_below(ratio, len(self.labelled.sums)) < _CHANCE
+
+    def _found_by_start(self, marks: Marks, all_are_found: bool) -> Bools:
+        matches = _among(marks.start, self.starts)
+        if all_are_found or not _are_distinct(self.starts):
+            return np.zeros(len(marks), bool)
+        by_chance = len(marks) * _repeated_share(self.starts)
+        # Few episodes with few states may be distinct by luck. The new log then shows that states repeat.
+        is_evident = _is_beyond(len(np.unique(marks.start[matches])), by_chance) or matches.all()
+        return matches & is_evident
+
+    def _hides(self, marks: Marks, old: Bools) -> bool:
+        rest = marks[~old]
+        if not len(rest):
+            return False
+        return self._shares_rare_starts(rest) or self._is_close_by_label(rest, _CLOSE) or self._is_close_in_mix(rest)
+
+    def _shares_rare_starts(self, marks: Marks) -> bool:
+        """A fresh episode has a first state that one old episode had with the chance 2 N2 / N (Good, 1953)."""
+        starts, counts = np.unique(self.starts, return_counts=True)
+        pairs = np.count_nonzero(counts == 2)
+        # The count of pairs is itself noisy, so take a high one.
+        by_chance = len(marks) * 2 * (pairs + 3 * np.sqrt(pairs) + 1) / len(self.starts)
+        return _is_beyond(int(_among(starts[counts == 1], np.sort(marks.start)).sum()), by_chance)
+
+    def _has_same_mix(self, marks: Marks) -> bool:
+        return self.unlabelled is not None and self.unlabelled.fits(_unlabelled_keys(marks, self.starts), marks.weight)
+
+    def _is_close_in_mix(self, marks: Marks) -> bool:
+        """Whether the shares of the courses agree better than those of two samples can."""
+        if self.unlabelled is None or marks.size < MIN_EPISODES:
+            return False
+        keys = _unlabelled_keys(marks, self.starts)
+        shares = np.bincount(np.unique(keys, return_inverse=True)[1], marks.weight) / marks.size
+        squares = float(shares @ shares)
+        if squares > 1 - 1e-9:
+            return False
+        # Satterthwaite's degrees of freedom, for the shares' covariance seen through so many sums
+        freedom = (1 - squares) ** 2 / (squares - 2 * np.sum(shares**3) + squares**2)
+        freedom = 1 / (1 / freedom + 1 / len(self.unlabelled.sums))
+        scale = self.size / marks.size
+        if_fresh = (1 - squares) * self.size * (1 + scale) + self.unlabelled.rounding_variance
+        ratio = self.unlabelled.distance(keys, scale * marks.weight) / if_fresh
+        is_copy = abs(scale - 1) < 1e-9 and self._has_same_mix(marks) and self._has_same_starts(marks)
+        return is_copy or (ratio < _CLOSE and chance_below(ratio, freedom) < _CHANCE)
+
+    def _has_same_starts(self, marks: Marks) -> bool:
+        return np.array_equal(np.sort(marks.start), self.starts)
+
+
+def digest(marks: Marks, transitions: int) -> int:
+    """Hash a whole log. Of its actions and rewards only sketches go in, so that no guess at a record can be checked."""
+    words = [np.array([marks.fingerprints.sum(), transitions], np.uint64)]
+    if marks.size >= MIN_EPISODES:
+        labelled = Sketch.of(_labelled_keys(marks), marks.weight, _LABELLED_COARSENESS)
+        unlabelled = Sketch.of(marks.course, marks.weight, _UNLABELLED_COARSENESS)
+        words += [np.round(one.sums / one.step).astype(np.int64).view(np.uint64) for one in (labelled, unlabelled)]
+    joined = np.concatenate(words)
+    return int(mix(joined + mix(np.arange(len(joined)))).sum())
+
+
+def _labelled_keys(marks: Marks) -> Ints:
+    return mix(marks.label + mix(marks.course))
+
+
+def _unlabelled_keys(marks: Marks, old_starts: Ints) -> Ints:
+    starts, counts = np.unique(old_starts, return_counts=True)
+    return mix(marks.course + marks.start * _among(marks.start, starts[counts >= _COMMON]))
+
+
+def _among(keys: Ints, known: Ints) -> Bools:
+    """`known` is sorted."""
+    if not len(known):
+        return np.zeros(len(keys), bool)
+    return np.asarray(known[np.searchsorted(known, keys).clip(max=len(known) - 1)] == keys)
+
+
+def _copies(keys: Ints) -> Floats:
+    """Return how many other entries each key has."""
+    _, place, counts = np.unique(keys, return_inverse=True, return_counts=True)
+    return np.asarray(counts[place] - 1.0)
+
+
+def _repeated_share(starts: Ints) -> float:
+    return float(np.mean(_copies(starts) > 0))
+
+
+def _are_distinct(starts: Ints) -> bool:
+    return _repeated_share(starts) <= _MAX_REPEATS
+
+
+def _likeness(marks: Marks) -> float:
+    """Where no other episode has the same first state, any other stands in."""
+    same_start = _copies(marks.start)
+    with_any = _copies(marks.course) / max(len(marks) - 1, 1)
+    same_course = _copies(mix(marks.course + mix(marks.start)))
+    return float(np.mean(np.where(same_start > 0, same_course / np.maximum(same_start, 1), with_any)))
+
+
+def _is_beyond(count: int, by_chance: float) -> bool:
+    return bool(count > 1.25 * by_chance + 5 * np.sqrt(by_chance))
