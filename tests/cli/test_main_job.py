@@ -87,9 +87,9 @@ def test_the_next_forms_of_target_columns_say_what_the_policy_does_next(cli, csv
     assert answer["log"]["state_columns"] == ["x"] and answer["value"]["estimate"] == pytest.approx(1.5)
 
 
-def test_a_saved_policy_is_not_scored_on_the_episodes_that_chose_it(cli, csv, calls, policy):
+def test_a_saved_policy_repeats_its_score_on_its_own_log(cli, csv, calls, policy):
     answer = cli("evaluate", csv(calls), "--horizon", 1, "--policy", policy, "--json").json
-    assert answer["verdict"] == "unsupported"
+    assert answer["value"] == pytest.approx(json.loads(policy.with_name("result.json").read_text())["value"])
 
 
 def test_a_saved_policy_is_scored_on_a_log_with_other_codes_and_columns(cli, csv, calls, policy):

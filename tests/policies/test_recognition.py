@@ -45,6 +45,10 @@ def renumbered(table):
     return table.with_columns(pl.col("episode") * 7 + 10_000)
 
 
+def mixed(old, new):
+    return pl.concat([renumbered(old), new.with_columns(pl.col("episode") * 21 + 10_001)])
+
+
 @pytest.mark.parametrize("levels", [0, 1, 4, 300])
 def test_episodes_are_recognised_when_they_have_grown_and_others_have_joined(levels):
     grown = noise(0, levels, steps=4)
@@ -64,10 +68,16 @@ def test_episodes_with_new_numbers_or_none_are_recognised_by_their_first_states(
 @pytest.mark.parametrize(
     "change", [renumbered, lambda table: table.with_columns(episode=EPISODES - 1 - pl.col("episode"))]
 )
-def test_new_numbers_with_few_first_states_hide_the_old_episodes(levels, change):
+def test_old_episodes_that_stand_together_are_recognised_under_new_numbers(levels, change):
     old = noise(0, levels)
-    assert found(chosen_on(old), change(old)) == "hidden"
-    assert found(chosen_on(old), change(pl.concat([old, noise(1, levels, 100, first=EPISODES)]))) == "hidden"
+    assert found(chosen_on(old), change(old)) == EPISODES
+    assert found(chosen_on(old), change(pl.concat([old, noise(1, levels, first=EPISODES)]))) == EPISODES
+
+
+@pytest.mark.parametrize("levels", [1, 4, 300])
+def test_old_episodes_with_few_first_states_that_are_mixed_with_new_ones_are_hidden(levels):
+    old = noise(0, levels)
+    assert found(chosen_on(old), mixed(old, noise(1, levels, 100))) == "hidden"
 
 
 def test_a_state_that_was_computed_anew_does_not_pass_for_fresh():
@@ -95,7 +105,7 @@ def test_counts_are_told_apart_as_the_episodes_that_they_stand_for():
         return cells.with_columns(n=np.random.default_rng(seed).multinomial(10**7, [1 / len(cells)] * len(cells)))
 
     policy = chosen_on(table(0), horizon=1, count="n")
-    assert [found(policy, table(seed), horizon=1, count="n") for seed in range(3)] == ["hidden", 0, 0]
+    assert [found(policy, table(seed), horizon=1, count="n") != 0 for seed in range(3)] == [True, False, False]
 
 
 def test_a_long_record_that_has_grown_is_scored_on_its_new_rows():
@@ -108,11 +118,11 @@ def test_a_long_record_that_has_grown_is_scored_on_its_new_rows():
     assert found(policy, noise(1, 4, episodes=1, steps=1000)) == 0
 
 
-@pytest.mark.parametrize(("levels", "cause"), [(0, "Every episode"), (4, "cannot be told")])
-def test_a_renumbered_log_is_unsupported_with_its_cause(levels, cause, tmp_path):
-    table = noise(0, levels)
+@pytest.mark.parametrize(("new", "cause"), [(0, "Every episode"), (50, "cannot be told")])
+def test_a_renumbered_log_is_unsupported_with_its_cause(new, cause, tmp_path):
+    table = noise(0, 4)
     bellfit.fqi(read(table), bellfit.Forest(trees=3), gamma=0.9).policy.save(tmp_path / "p")
-    result = bellfit.evaluate(read(renumbered(table)), bellfit.load_policy(tmp_path / "p").act)
+    result = bellfit.evaluate(read(mixed(table, noise(1, 4, new))), bellfit.load_policy(tmp_path / "p").act)
     assert result.verdict == "unsupported"
     assert cause in result.reasons[0]
 

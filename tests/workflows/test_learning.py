@@ -43,10 +43,10 @@ def test_each_method_learns_to_order_when_the_shelf_is_bare(method):
     assert result.policy.act({"on_hand": [0, 12]}) == ["large", "none"]
 
 
-def test_a_saved_policy_is_scored_only_on_episodes_that_did_not_choose_it(learned, tmp_path):
+def test_on_its_own_log_only_a_policy_with_folds_is_scored(learned, tmp_path):
     learned.save(tmp_path)
     result = bellfit.evaluate(MACHINES, bellfit.load_policy(tmp_path / "policy.bellfit"), gamma=0.95)
-    assert result.verdict == "unsupported"
+    assert result.value == learned.value
     assert json.loads((tmp_path / "result.json").read_text())["value"]["estimate"] == learned.value.estimate
     plain = bellfit.fqi(bellfit.read_log(MACHINES), bellfit.Linear(), gamma=0.95).policy
     assert bellfit.evaluate(MACHINES, plain, gamma=0.95).verdict == "unsupported"
@@ -59,7 +59,7 @@ def test_episodes_that_match_by_chance_are_not_left_out(columns):
         return bellfit.read_log(table.select(columns), horizon=1)
 
     policy = bellfit.learn(log(0), method="table").policy
-    assert bellfit.evaluate(log(0), policy).scored_episodes == 0
+    assert bellfit.evaluate(log(0), policy).scored_episodes == 2000
     assert bellfit.evaluate(log(1), policy).scored_episodes == 2000
 
 

@@ -56,6 +56,7 @@ class Log:
     labels: Ints | None = None  # uint64 hash of its label alone, where a column named the episodes
 
     origin: Origin = field(default_factory=Origin)
+    role_cells: pl.DataFrame = field(default_factory=pl.DataFrame)  # episode, step, group and reward, at each point
     cut_off: Ints = field(default_factory=lambda: np.zeros(0, np.int64))  # whole rows that lack only a next state
     time_limit: int | None = None  # a horizon that the ends show and the user did not give; see `time_limit.py`
     amount: Floats | None = None  # at each point, where the actions are a grid of amounts
@@ -205,9 +206,9 @@ class Log:
         """Take what the log holds at these points. The caller renumbers whatever points to them."""
         arrays = {name: getattr(self, name) for name in _BY_POINT}
         extras = self.extras[points] if self.extras.width else self.extras
-        return replace(
-            self, extras=extras, **{name: array[points] for name, array in arrays.items() if array is not None}
-        )
+        role_cells = self.role_cells[points] if self.role_cells.width else self.role_cells
+        taken = {name: array[points] for name, array in arrays.items() if array is not None}
+        return replace(self, extras=extras, role_cells=role_cells, **taken)
 
     def select(self, keep: Bools) -> "Log":
         """Return the log of the episodes where `keep` is true."""

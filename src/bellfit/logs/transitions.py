@@ -108,6 +108,7 @@ def log_of(
     next_point[is_terminated] = ENDED
     next_point[parents] = table.rows + np.arange(len(parents))
     cut_off = np.flatnonzero(~is_transition & (taken != EMPTY) & ~np.isnan(rewards))
+    role_cells = pl.DataFrame() if like else _role_cells(order, roles, labels, rewards, len(parents))
     next_point, rewards = next_point[is_transition], rewards[is_transition]
     points = states.at_points(order, parents)
     log = Log(
@@ -116,6 +117,7 @@ def log_of(
         has_starts=has_starts,
         labelled=labels is not None,
         origin=Origin.of(order, roles, settings),
+        role_cells=role_cells,
         notes=(),
         states=points,
         allowed=allowed_at_points(order, roles, states.schema, taken, points, parents, notes),
@@ -153,6 +155,20 @@ def log_of(
     if roles.count is not None:
         return counted(log, _read_counts(order, roles.count, log)), roles
     return in_blocks(log) if is_few_long_records(log) and not limit else log, roles
+
+
+def _role_cells(order: Order, roles: Roles, labels: pl.Series | None, rewards: Floats, beyond: int) -> pl.DataFrame:
+    """Return the cells that a log otherwise codes or drops. They are empty at the points beyond the rows."""
+    table = order.table
+    columns = {roles.reward: pl.Series(rewards, nan_to_null=True)}
+    if roles.episode and labels is not None:
+        columns[roles.episode] = labels.gather(order.episode)
+    if roles.step and order.steps is not None:
+        columns[roles.step] = pl.Series(order.steps)
+    for name in {roles.step, roles.group} - {None, *columns}:
+        cells = table.labels(str(name)) if table.separator else table.frame[str(name)]
+        columns[str(name)] = cells if order.rows is None else cells.gather(order.rows)
+    return pl.DataFrame({name: columns[name].extend_constant(None, beyond) for name in sorted(columns)})
 
 
 def _read_amounts(

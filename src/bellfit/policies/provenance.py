@@ -60,7 +60,7 @@ class Provenance:
             keywords.get("per"),
             json.dumps(keywords, sort_keys=True),
             tuple(sorted(log.origin.columns)),
-            json.dumps(plain(recipe), sort_keys=True),
+            json.dumps(plain(recipe)),
             digest(marked.marks, data.transitions),
         )
 

@@ -21,7 +21,9 @@ _CLOSE = 0.5  # of the squared distance between fresh logs. Fixed designs come s
 _COMMON = 5  # episodes. The sketch without labels leaves out a rarer first state, which could name a person.
 _LABELLED_COARSENESS = 1.0
 _UNLABELLED_COARSENESS = 0.25
+_MIN_KINDS = 4  # of episodes. With fewer, a fresh log has the same mix too often.
 _SHUFFLES = 3
+_RARE_MATCHES = 0.05  # as many as so few shuffles can miss, so that one match alone proves nothing
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,8 @@ class TrainingEpisodes:
         marked = Marked.of(data, schema, self.depth)
         old = self._found_by_label(marked.marks)
         old[~old] = self._found_by_start(marked.marks[~old], all_are_found=old.sum() >= len(self.starts))
+        if not old.any():
+            old = self._found_by_place(marked.marks)
         return Recognised(marked.episodes_of(old), old.sum() < len(self.starts) and self._hides(marked.marks, old))
 
     def _found_by_label(self, marks: Marks) -> Bools:
@@ -72,7 +76,7 @@ class TrainingEpisodes:
     def _are_old(self, marks: Marks, matches: Bools) -> bool:
         """Whether the matching episodes are the very ones that chose the policy, and no others with their numbers."""
         matched = marks[matches]
-        is_beyond_chance = _is_beyond(len(matched), self._matches_by_chance(marks))
+        is_beyond_chance = _is_beyond(len(matched), self._matches_by_chance(marks) + _RARE_MATCHES)
         if _are_distinct(self.starts):
             return is_beyond_chance or len(matched) >= _CLOSE * min(len(marks), len(self.starts))
         if self.labelled is None:
@@ -110,10 +114,23 @@ class TrainingEpisodes:
         matches = _among(marks.start, self.starts)
         if all_are_found or not _are_distinct(self.starts):
             return np.zeros(len(marks), bool)
-        by_chance = len(marks) * _repeated_share(self.starts)
-        # Few episodes with few states may be distinct by luck. The new log then shows that states repeat.
+        # First states may be distinct by luck, so allow for one more repeat than the log showed.
+        by_chance = len(marks) * (_repeated_share(self.starts) + 2 / len(self.starts))
         is_evident = _is_beyond(len(np.unique(marks.start[matches])), by_chance) or matches.all()
         return matches & is_evident
+
+    def _found_by_place(self, marks: Marks) -> Bools:
+        """Under new numbers or none, the old episodes often still stand together at one end of the log."""
+        place = np.arange(len(marks))
+        for end in (place < len(self.starts), place >= len(marks) - len(self.starts)):
+            if self._is_copy(marks[end]):
+                return end
+        return np.zeros(len(marks), bool)
+
+    def _is_copy(self, marks: Marks) -> bool:
+        has_same_starts = np.array_equal(np.sort(marks.start), self.starts) and round(marks.size) == self.size
+        is_varied = len(np.unique(marks.course + mix(marks.start))) >= _MIN_KINDS
+        return has_same_starts and is_varied and self._has_same_mix(marks)
 
     def _hides(self, marks: Marks, old: Bools) -> bool:
         rest = marks[~old]
@@ -147,11 +164,7 @@ class TrainingEpisodes:
         scale = self.size / marks.size
         if_fresh = (1 - squares) * self.size * (1 + scale) + self.unlabelled.rounding_variance
         ratio = self.unlabelled.distance(keys, scale * marks.weight) / if_fresh
-        is_copy = abs(scale - 1) < 1e-9 and self._has_same_mix(marks) and self._has_same_starts(marks)
-        return is_copy or (ratio < _CLOSE and chance_below(ratio, freedom) < _CHANCE)
-
-    def _has_same_starts(self, marks: Marks) -> bool:
-        return np.array_equal(np.sort(marks.start), self.starts)
+        return ratio < _CLOSE and chance_below(ratio, freedom) < _CHANCE
 
 
 def digest(marks: Marks, transitions: int) -> int:

@@ -12,7 +12,6 @@ from bellfit.base.kernels import repeatable
 from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
 from bellfit.base.progress import Progress, silent
-from bellfit.batch.prepare import prepare
 from bellfit.logs.read import as_dataset
 from bellfit.ope.evaluation import together
 from bellfit.policies.targets import as_target
@@ -20,7 +19,7 @@ from bellfit.report import comparison, reproduction
 from bellfit.workflows.analysis import Analysis, as_baseline
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import FILES, Result
-from bellfit.workflows.saved import discount_of
+from bellfit.workflows.saved import discount_of, scored
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -112,6 +111,6 @@ def compare(
         questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by}
         gamma = discount_of([*targets.values(), *filter(None, [baseline])], data, gamma)
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
-        evaluations = together(analysis.score(prepare(data), list(targets.values()), progress), analysis.level)
+        evaluations = together(scored(data, list(targets.values()), analysis, progress), analysis.level)
         results = (Result.of(data, analysis, *pair) for pair in zip(policies.values(), evaluations, strict=True))
         return Comparison({key: replace(one, baseline_name=name) for key, one in zip(policies, results, strict=True)})

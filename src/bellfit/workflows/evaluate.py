@@ -10,9 +10,10 @@ from bellfit.batch.prepare import prepare
 from bellfit.logs.read import as_dataset
 from bellfit.policies.targets import TargetAction, TargetProbs, as_target
 from bellfit.workflows.analysis import Analysis, as_baseline
+from bellfit.workflows.cross_fitting import Train, cross_fit
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
-from bellfit.workflows.saved import discount_of
+from bellfit.workflows.saved import discount_of, scored
 
 
 @repeatable()
@@ -22,6 +23,7 @@ def evaluate(
     *,
     target_action: str | None = None,
     target_probs: str | None = None,
+    fit: Train | None = None,
     baseline: Any = None,
     gamma: float | None = None,
     estimator: str = "auto",
@@ -35,8 +37,12 @@ def evaluate(
 ) -> Result:
     """Score a policy on the episodes that took no part in choosing it.
 
+    On the very log that `learn` took a policy from, this repeats its folds. A learned policy's discount is the default.
+
     Give one of: `policy`, a bellfit policy or a function from a Polars frame of states to labels (or to a dict from
-    labels to probabilities); `target_action`, a column of labels; `target_probs`, the prefix of one column an action.
+    labels to probabilities); `target_action`, a column of labels; `target_probs`, the prefix of one column an action;
+    `fit`, a function from a frame of training rows to a policy, which is then cross-fitted.
+
     `baseline` is another policy, an action's label or a policy file, and by default the logged behaviour. `estimator`
     is auto, table, lstd, rollout or importance, and `level` the intervals' confidence. `cluster` is as for `learn`.
 
@@ -44,16 +50,22 @@ def evaluate(
     names a column whose subgroups each get their gain. `placebo` names one outside the state that was fixed before the
     action, on which the policy must show no effect.
     """
-    policy = named_policy(policy, target_action, target_probs)
-    target = as_target(policy)
+    if fit is not None and any(form is not None for form in (policy, target_action, target_probs)):
+        raise InputError("fit= trains the policy, so name none beside it.")
+    policy = named_policy(policy, target_action, target_probs) if fit is None else None
+    targets = [as_target(policy)] if fit is None else []
     baseline = as_baseline(baseline)
+    everyone = [*targets, *filter(None, [baseline])]
     with connected(cluster) as workers:
         hidden = {} if placebo is None else {"ignore": [placebo]}
-        data = as_dataset(read_for(log, [target, *filter(None, [baseline])], **hidden), workers, progress)
+        data = as_dataset(read_for(log, everyone, **hidden), workers, progress)
         questions: dict[str, Any] = {"baseline": baseline, "confounding": confounding, "by": by, "placebo": placebo}
-        gamma = discount_of([target, *filter(None, [baseline])], data, gamma)
+        gamma = discount_of(everyone, data, gamma)
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
-        (evaluation,) = analysis.score(prepare(data), [target], progress)
+        if fit is not None:
+            fitted = cross_fit(data, prepare(data), fit, analysis, progress)
+            return Result.of(data, analysis, fitted.policy, fitted.evaluation)
+        (evaluation,) = scored(data, targets, analysis, progress)
         return Result.of(data, analysis, policy, evaluation)
 
 

@@ -1,0 +1,94 @@
+"""On the log that a policy came from, `evaluate` and `compare` give `learn`'s answer."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+import bellfit
+from bellfit.approx.decision_tree import Leaf
+
+
+def mailings(seed=0, episodes=300, fatigue=0.0):
+    """A mail earns x, less `fatigue` right after another."""
+    rng = np.random.default_rng(seed)
+    mailed = rng.random((episodes, 3)) < 0.5
+    x = rng.normal(size=mailed.shape).round(3)
+    profit = mailed * (x - fatigue * np.pad(mailed[:, :-1], [(0, 0), (1, 0)])) + rng.normal(0, 0.5, mailed.shape)
+    customer, week = np.indices(mailed.shape).reshape(2, -1)
+    cells = {"customer": customer, "step": week, "x": x.ravel(), "reward": profit.ravel().round(3)}
+    return pl.DataFrame(cells | {"action": np.where(mailed.ravel(), "mail", "hold")})
+
+
+def learned(table, **options):
+    return bellfit.learn(bellfit.read_log(table, episode="customer", horizon=3), gamma=0.9, **options)
+
+
+def answer(result):
+    return result.value, result.improvement, result.verdict, result.scored_episodes
+
+
+TABLE = mailings()
+
+
+@pytest.fixture(scope="module")
+def result():
+    return learned(TABLE, method="tree", depth=1, seed=3)
+
+
+def test_the_file_alone_repeats_the_answer_in_any_order_and_format(result, tmp_path):
+    result.save(tmp_path)
+    TABLE.sample(fraction=1, shuffle=True, seed=0).write_csv(tmp_path / "log.csv")
+    policy = bellfit.load_policy(tmp_path / "policy.bellfit")
+    assert result.improves
+    assert answer(bellfit.evaluate(tmp_path / "log.csv", policy)) == answer(result)
+
+
+def test_compare_gives_it_too_beside_other_policies_of_the_same_log(result):
+    other = learned(TABLE, method="linear")
+    policies = {"tree": result.policy, "linear": other.policy, "hold": bellfit.Always("hold")}
+    compared = bellfit.compare(TABLE, policies, baseline="hold")
+    assert compared["tree"].value == result.value
+    assert compared["linear"].value.estimate == pytest.approx(other.value.estimate, abs=0.05)
+    assert compared["linear"].improves
+
+
+def test_another_discount_is_scored_by_the_same_folds(result):
+    assert bellfit.evaluate(TABLE, result.policy, gamma=0).value.estimate == pytest.approx(0.4, abs=0.12)
+
+
+def test_a_policy_with_history_repeats_its_answer_and_is_scored_on_a_new_log():
+    table = mailings(fatigue=3.0, episodes=600)
+    result = learned(table, method="tree")
+    assert result.policy.history_columns
+    assert answer(bellfit.evaluate(table, result.policy)) == answer(result)
+    fresh = bellfit.evaluate(mailings(1, 600, 3.0), result.policy)
+    assert (fresh.scored_episodes, fresh.improves) == (600, True)
+
+
+def test_a_held_out_part_is_held_out_again(monkeypatch):
+    monkeypatch.setattr("bellfit.tables.chunks.PART_ROWS", 150)
+    result = learned(TABLE, method="linear")
+    assert 0 < result.scored_episodes < 300
+    assert answer(bellfit.evaluate(TABLE, result.policy)) == answer(result)
+
+
+def test_a_policy_that_the_recipe_does_not_give_is_unsupported(result):
+    recipe = json.dumps(result.policy.provenance.learn_keywords | {"from another release": 1})
+    unknown = replace(result.policy, provenance=replace(result.policy.provenance, recipe=recipe))
+    for policy in (replace(result.policy, function=Leaf((0, 1))), unknown):
+        repeated = bellfit.evaluate(TABLE, policy)
+        assert repeated.verdict == "unsupported"
+        assert "gives another policy" in repeated.reasons[0]
+
+
+def test_a_plain_fit_on_the_same_log_is_not_scored_beside_it(result):
+    plain = bellfit.fqi(bellfit.read_log(TABLE, episode="customer", horizon=3), bellfit.Linear(), gamma=0.9).policy
+    assert bellfit.compare(TABLE, {"tree": result.policy, "plain": plain})["plain"].verdict == "unsupported"
+
+
+def test_a_log_that_has_gained_episodes_is_scored_on_those(result):
+    later = pl.concat([TABLE, mailings(1, 100).with_columns(pl.col("customer") + 300)])
+    assert bellfit.evaluate(later, result.policy).scored_episodes == 100
