@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
 from bellfit.approx.network import Network
+from bellfit.approx.protocol import FunctionClass
 from bellfit.approx.radial import Radial
 from bellfit.approx.regressor import as_function_class
 from bellfit.approx.sample import Sample
@@ -127,7 +129,11 @@ def smooth_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candi
 def boosted_trees(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
     """Each backup grows them afresh, so they serve only for one step."""
     sample = structure.sample
-    if sample.successors.nnz or len(sample.count) < SETTINGS.min_boosted_cells:
+    if (
+        sample.successors.nnz
+        or len(sample.count) < SETTINGS.min_boosted_cells
+        or sample.actions > SETTINGS.max_boosted_actions
+    ):
         return []
     return [Candidate("boosting", "boosted trees", Boosted(), 1, _min_rows(sample))]
 
@@ -180,13 +186,23 @@ def automatic(structure: LogStructure, rng: np.random.Generator) -> list[Candida
     if table and (sample.has_no_neighbours or sample.rows < SETTINGS.tiny_rows):
         return table
     if sample.schema.amounts:
-        return smooth_fits(structure, rng) + boosted_trees(structure, rng)
+        return smooth_fits(structure, rng)
     smooth = smooth_fits(structure, rng) if has_ordered_actions(structure.log) else []
     return smooth + linear_fits(structure, rng) + boosted_trees(structure, rng) + forests(structure, rng) + table
 
 
 def _linear(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
     return (smooth_fits if structure.log.schema.amounts else linear_fits)(structure, rng)
+
+
+def for_costs(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """Fewer candidates, none of which draws the actions together: a cost often depends on little else."""
+    found = [one for one in automatic(structure, rng) if one.method != "forest"]
+    return [replace(one, function_class=_without_caution(one.function_class)) for one in found]
+
+
+def _without_caution(settings: FunctionClass) -> FunctionClass:
+    return replace(settings, caution=0.0) if isinstance(settings, Linear | Table) else settings
 
 
 _BY_NAME: dict[str, Candidates] = {

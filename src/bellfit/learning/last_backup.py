@@ -43,10 +43,17 @@ class LastBackup:
     source: Log
     gamma: float
     offset: Floats | float = 0.0  # (points, actions) a part of the policy's values that all folds share
+    unshifted: "LastBackup | None" = None
+
+    def shifted(self, policy: Policy, offset: Floats) -> "LastBackup":
+        """Return the backup of a policy whose values are these plus the offset."""
+        return replace(self, policy=policy, offset=offset, unshifted=self)
 
     @cached_property
     def q(self) -> Floats:
         """(points, actions), fitted on all rows."""
+        if self.unshifted is not None:
+            return self.unshifted.q + self.offset
         return self.policy.function(self._sample.states)[self._sample.of_point]
 
     @cached_property
@@ -55,6 +62,8 @@ class LastBackup:
 
     @cached_property
     def targets(self) -> Floats:
+        if self.unshifted is not None:
+            return self.unshifted.targets
         return self.source.bellman_targets(self.q[np.arange(len(self.q)), self.choices], self.gamma)
 
     @cached_property

@@ -58,7 +58,7 @@ class Screen:
     def passed(self, policies: list[Policy]) -> Bools:
         """Return which policies score nearly as well as the best."""
         log = self._log
-        if log.terminated.all() or len(policies) < 2:
+        if log.terminated.all() or log.schema.amounts or len(policies) < 2:  # A forest has too few rows an amount.
             return np.ones(len(policies), bool)
         sample = self._sample
         outcomes = [self._followed(policy, sample.reward) for policy in policies]

@@ -44,6 +44,7 @@ class LearningSettings:
     network_penalties: tuple[float, ...] = (1, 0.3, 0.1)  # Set on CartPole.
 
     min_boosted_cells: int = 500
+    max_boosted_actions: int = 16  # The trees are asked once for each.
     amount_degrees: tuple[int, ...] = (2, 4)
     max_smooth_terms: int = 600
     min_amount_rows: int = 8  # on each side of an amount, so that a policy keeps off the very edge of the log
@@ -60,6 +61,13 @@ class LearningSettings:
     simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by,
     simplicity_errors: float = 1.0  # or so many standard errors, after the rule of Breiman et al. (1984)
     prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
+
+    # Budgets
+    limit_level: float = 0.95  # of the interval whose upper end keeps to a limit
+    price_steps: int = 14
+    price_tolerance: float = 1e-3  # on a scale from 0 to 1
+    price_sweeps: int = 4  # over several limits
+    curve_prices: int = 15
 
     # Confounding and history
     history_errors: float = 1.0  # standard errors by which a policy must gain from the past

@@ -32,7 +32,7 @@ class Simplest:
             return learned
         progress("checking by folds", 0, 1)
         folds = Folds(structure, learned.backup, self.folds, folds_rng)
-        trees = Trees(folds, thorough=self.only_trees)
+        trees = Trees(folds, thorough=self.only_trees, priced=bool(learned.spending))
         fitted = [trees.fitted(depth) for depth in self.depths]
         tree = _best_in_the_log(structure, fitted) if self.only_trees else _simplest(trees, fitted)
         cross_fitted = None
@@ -43,7 +43,7 @@ class Simplest:
         depth = tree.function.depth
         trial = Trial("tree", f"tree of depth {depth}", 1.0) if depth else Trial("constant", "one action", 1.0)
         trials = [trial, *(replace(one, weight=0.0) for one in learned.trials)]
-        return Learned(tree.policy, trials, cross_fitted=cross_fitted)
+        return Learned(tree.policy, trials, cross_fitted=cross_fitted, spending=learned.spending)
 
 
 def _is_in_the_log(structure: LogStructure, policy: Policy) -> bool:

@@ -26,11 +26,13 @@ class FittedTree:
 
 
 class Trees:
-    def __init__(self, folds: Folds, thorough: bool) -> None:
+    """`priced` says that the values hold the prices of a budget, which the rows' own rewards know nothing of."""
+
+    def __init__(self, folds: Folds, *, thorough: bool = False, priced: bool = False) -> None:
         self.folds = folds
         self._log = folds.backup.source
-        self._thorough = thorough
-        self._is_one_step = bool(folds.structure.log.terminated.all())
+        self._thorough = thorough and not priced
+        self._uses_residuals = bool(folds.structure.log.terminated.all()) and not priced
         self._by_fold: dict[FittedTree, list[Ints]] = {}
 
     @cached_property
@@ -53,7 +55,7 @@ class Trees:
     def _scores(self, q: Floats) -> Floats:
         """Over many steps a row's own residual is mostly noise, so there the tree follows the fitted values."""
         log = self._log
-        scores = self.folds.scores if self._is_one_step else q[log.point]
+        scores = self.folds.scores if self._uses_residuals else q[log.point]
         if not self._is_supported.all():
             least = np.where(self._is_supported, q[log.point], np.inf).min(axis=1, keepdims=True)
             scores = np.where(self._is_supported, scores, least - self.folds.backup.targets.std())
@@ -70,17 +72,18 @@ class Trees:
         """Search where the greedy policy and the log go, and then also where the trees so far go, as DAgger does."""
         backup = self.folds.backup
         scores = self._scores(backup.q)
+        values = backup.policy.values or backup.policy.function
         rows = np.arange(len(scores))
         regrets = scores[rows, backup.choices[self._log.point], None] - scores
         visited = [self._greedy_occupancy, SETTINGS.logged_share * self.folds.occupancy.logged]
         found: dict[DecisionTree, FittedTree] = {}
-        for _ in range(SETTINGS.tree_rounds if self._thorough and not self._is_one_step else 1):
+        for _ in range(SETTINGS.tree_rounds if self._thorough and not self._uses_residuals else 1):
             weights = np.sum(visited, axis=0)
             function = self._search.best(weights[:, None] * scores, rows, depth)
             if function in found:
                 break
             choices = self._choices(function)
-            policy = replace(backup.policy, function=function, min_rows=0, values=backup.policy.function)
+            policy = replace(backup.policy, function=function, min_rows=0, values=values)
             visited.append(self.folds.occupancy.of(choices))
             found[function] = FittedTree(function, policy, depth, weights, choices, visited[-1])
         return min(found.values(), key=lambda one: one.occupancy @ regrets[rows, one.choices[self._log.point]])
@@ -99,6 +102,8 @@ class Trees:
         backup = self.folds.backup
 
         def anew(held: Bools) -> Ints:
-            return self.without(tree, held, backup.q if self._is_one_step else backup.without(held, self.folds.rng)[0])
+            return self.without(
+                tree, held, backup.q if self._uses_residuals else backup.without(held, self.folds.rng)[0]
+            )
 
         return self.folds.repeated(self.by_fold(tree), anew)

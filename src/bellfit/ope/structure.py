@@ -34,11 +34,14 @@ class LogStructure:
         self._given = (gamma, rng)
         self._models = models
 
-    def changed(self, change: Callable[[Log], Log], gamma: float | None = None) -> "LogStructure":
+    def changed(self, change: Callable[[Log], Log], gamma: float | None = None, models: bool = True) -> "LogStructure":
         """Start afresh on a changed log, or with another discount."""
         own_gamma, rng = self._given
         return LogStructure(
-            self.data.transformed(change), own_gamma if gamma is None else gamma, rng.spawn(1)[0], models=self._models
+            self.data.transformed(change),
+            own_gamma if gamma is None else gamma,
+            rng.spawn(1)[0],
+            models=models and self._models,
         )
 
     @cached_property

@@ -1,8 +1,10 @@
 """The main job: from a log to a policy, an interval for its value, and a verdict."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from bellfit.base.cluster import connected
+from bellfit.base.errors import InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
 from bellfit.batch.prepare import prepare
@@ -15,6 +17,7 @@ from bellfit.policies.training import stamped
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learned import guarded, learned_result
 from bellfit.workflows.learning_run import learn_and_score
+from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
 
 
@@ -26,6 +29,8 @@ def learn(
     method: Any = "auto",
     depth: int | None = None,
     history: bool = True,
+    limits: Mapping[str, float] | None = None,
+    shares: Mapping[Any, float] | None = None,
     baseline: Any = None,
     confounding: float = 1.0,
     by: str | None = None,
@@ -40,17 +45,25 @@ def learn(
     limits a tree. With `history=False` the policy reads the row alone. `baseline` is as for `evaluate`. `gamma` is 0.99
     by default, and 1 for a log with a horizon. `cluster` is a Dask client, a scheduler's address or "local", and does
     not change the result. With `confounding`, it seeks the best worst case. That and `by` are as for `evaluate`.
+
+    `limits` bounds the values of outcome columns, and `shares` each named action's share of the decisions.
     """
-    recipe = Recipe(method, depth, history)
+    recipe = Recipe(method, depth, history, limits=_pairs("limits", limits), shares=_pairs("shares", shares))
     with connected(cluster) as workers:
-        data = as_dataset(log, workers, progress)
+        data = as_dataset(read_for(log, [], **({"outcomes": list(limits)} if limits else {})), workers, progress)
         analysis = Analysis.of(
             data, gamma=gamma, level=level, seed=seed, baseline=baseline, confounding=confounding, by=by
         )
         recipe = guarded(recipe, analysis)
         run = learn_and_score(prepare(data), recipe, analysis, progress)
         policy = stamped(run.learned.policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
-        learned = Learned(policy, run.learned.trials)
+        learned = Learned(policy, run.learned.trials, spending=run.learned.spending)
         if run.problem is None or run.estimate is None:
             return Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
         return learned_result(data, analysis, learned, run.problem, run.estimate, progress)
+
+
+def _pairs(keyword: str, given: Mapping[Any, float] | None) -> tuple[tuple[Any, float], ...]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"{keyword} is {given!r}. Give a dict from names to numbers.")
+    return tuple((given or {}).items())
