@@ -80,6 +80,11 @@ def test_old_episodes_with_few_first_states_that_are_mixed_with_new_ones_are_hid
     assert found(chosen_on(old), mixed(old, noise(1, levels, 100))) == "hidden"
 
 
+def test_a_log_that_holds_every_rare_first_state_hides_the_old_episodes():
+    old = noise(0, 300, 150, steps=1)
+    assert found(chosen_on(old), mixed(old, noise(1, 300, 200, steps=1))) == "hidden"
+
+
 def test_a_state_that_was_computed_anew_does_not_pass_for_fresh():
     old = noise(0, 0)
     assert found(chosen_on(old), old.with_columns(pl.col("x").round(3))) == "hidden"

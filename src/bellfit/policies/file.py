@@ -49,6 +49,10 @@ def load_policy(path: PathLike) -> Policy:
         probe = np.zeros((1, len(policy.schema.columns)))
         if policy.function(probe).shape != (1, len(policy.actions)):
             raise ValueError("the values do not match the actions")
+        if [column.name for column in policy.schema.columns] != policy.state_columns + policy.history_columns:
+            raise ValueError("the summaries do not match the columns")
+        if policy.values is not None and policy.action_values(probe).shape != (1, len(policy.actions)):
+            raise ValueError("the estimated values do not match the actions")
         policy.covers(probe, policy.choose(probe))
     except Exception as error:  # The checksum held, so some other program wrote this, and it may hold anything.
         raise InputError(f"{path} is damaged: its parts do not fit together. Make the policy anew.") from error

@@ -144,7 +144,10 @@ class TrainingEpisodes:
         pairs = np.count_nonzero(counts == 2)
         # The count of pairs is itself noisy, so take a high one.
         by_chance = len(marks) * 2 * (pairs + 3 * np.sqrt(pairs) + 1) / len(self.starts)
-        return _is_beyond(int(_among(starts[counts == 1], np.sort(marks.start)).sum()), by_chance)
+        ordered = np.sort(marks.start)
+        lone = starts[counts == 1]
+        copies = np.searchsorted(ordered, lone, "right") - np.searchsorted(ordered, lone)
+        return _is_beyond(np.count_nonzero(copies), by_chance) or _lacks_zeros(copies)
 
     def _has_same_mix(self, marks: Marks) -> bool:
         return self.unlabelled is not None and self.unlabelled.fits(_unlabelled_keys(marks, self.starts), marks.weight)
@@ -214,6 +217,13 @@ def _likeness(marks: Marks) -> float:
     with_any = _copies(marks.course) / max(len(marks) - 1, 1)
     same_course = _copies(mix(marks.course + mix(marks.start)))
     return float(np.mean(np.where(same_start > 0, same_course / np.maximum(same_start, 1), with_any)))
+
+
+def _lacks_zeros(counts: Ints) -> bool:
+    """Poisson counts, whatever their means, are zero at least as often as exp(-mean), by Jensen's inequality."""
+    from scipy.special import bdtr
+
+    return len(counts) > 0 and bool(bdtr(np.sum(counts == 0), len(counts), np.exp(-counts.mean())) < _CHANCE)
 
 
 def _is_beyond(count: int, by_chance: float) -> bool:
