@@ -2,6 +2,7 @@ import numpy as np
 import polars as pl
 import pytest
 from scipy.optimize import linprog
+from scipy.stats import norm
 
 import bellfit
 from bellfit.instances.worlds.hidden import HiddenCause
@@ -116,7 +117,7 @@ def test_there_is_no_breakdown_point_without_a_gain_or_with_propensities():
     loss = bellfit.evaluate(one_step(action, rng.normal(action)), bellfit.Always(0))
     certain = bellfit.evaluate(one_step(action, 1.0 * action), bellfit.Always(1))
     assert trial.improves and certain.improves and trial.breakdown is loss.breakdown is certain.breakdown is None
-    assert "a factor of over 100" in certain.advice[0]
+    assert "a factor of over 1,000" in certain.advice[0]
     with pytest.raises(bellfit.BellfitError, match="confounding"):
         bellfit.evaluate(one_step(action, 1.0 * action), bellfit.Always(1), confounding=0.5)
 
@@ -133,3 +134,12 @@ def test_the_robust_learner_stays_with_the_baseline_but_for_a_gain_that_is_sure(
     assert treated(0.0, 2) == ("keep", [])
     assert treated(0.8, 1) == ("adopt", [2, 3, 4])
     assert treated(0.8, 2) == ("adopt", [3, 4])
+
+
+def test_a_strong_cause_reaches_tails_that_a_small_cell_does_not_show():
+    rng = np.random.default_rng(0)
+    kind = np.repeat(np.arange(150), 20).astype(str)
+    log = one_step(["treat", "wait"] * 1500, rng.normal(size=3000), kind=np.char.add("k", kind))
+    sharp = -0.5 * (30 - 1 / 30) * norm.pdf(norm.ppf(1 / 31))
+    result = bellfit.evaluate(log, TREAT, confounding=30)
+    assert result.value.low < sharp < bounds(result)["value"][0] - 0.2

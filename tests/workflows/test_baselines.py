@@ -105,14 +105,17 @@ def test_the_python_in_a_report_repeats_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     campaign().write_csv("it's.csv")
     log = read("it's.csv")
-    for result in (
+    results = (
+        bellfit.learn(log, method="tree", depth=1, by="kind"),
         bellfit.evaluate(log, bellfit.Rule(TARGETED), baseline="none", level=0.9, estimator="lstd"),
         bellfit.compare(log, {"a": bellfit.Always("mail"), "b": bellfit.Always("none")}, baseline="b"),
-    ):
-        page = result.save(type(result).__name__)[1].read_text()
+    )
+    for place, result in enumerate(results):
+        result.save(str(place))
+        page = (tmp_path / str(place) / "report.html").read_text()
         exec(html.unescape(page.split('id="command">')[1].split("</pre>")[0]), {})
         assert (tmp_path / "out/report.html").read_text() == page
-        (tmp_path / "out").rename(tmp_path / f"{type(result).__name__} again")
+        (tmp_path / "out").rename(tmp_path / f"{place} again")
 
 
 def test_the_commands_take_labels_rules_and_baselines(cli, tmp_path):

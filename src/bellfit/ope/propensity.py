@@ -94,9 +94,9 @@ class ChoiceModel:
     @cached_property
     def chances(self) -> Floats:
         """(points, actions)."""
-        if self.problem.structure.index is None:
-            return self._fitted_chances()
         sample = self.problem.structure.sample
+        if sample.rows < SETTINGS.min_feature_rows * len(sample.states):
+            return self._fitted_chances()
         counts = sample.totals(np.arange(len(sample.states)), len(sample.states), sample.count)
         return np.asarray((counts / np.maximum(counts.sum(axis=1, keepdims=True), 1e-300))[sample.of_point])
 

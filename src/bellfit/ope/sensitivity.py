@@ -15,7 +15,7 @@ from bellfit.ope.problem import Problem
 from bellfit.ope.propensity import ChoiceModel
 from bellfit.ope.worst_case import Shift, WorstCase
 
-MAX_STRENGTH = 100.0  # A gain that outlasts it has no breakdown point.
+MAX_STRENGTH = 1000.0  # A gain that outlasts it has no breakdown point.
 
 _FIRST_GUESS = 1.3
 _PRECISION = 0.003  # of the strength's logarithm

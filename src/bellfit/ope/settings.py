@@ -87,7 +87,6 @@ class EstimationSettings:
     driver_score: float = 3.0  # A column is named as moving the choices from about one false case in 700 on.
     stratum_rows: int = 50  # that follow the policy. A quantile of fewer understates its loss by over 2%.
     max_strata: int = 256
-    max_bare_share: float = 0.1  # of the policy's time, in states with no row of its action, for states to be strata
 
     # The verdict. Rewards outside the log can be anything, so widening cannot make up for a large gap.
     max_gap_chance: float = 0.2

@@ -4,7 +4,7 @@ from itertools import chain, cycle, islice
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import spaced
 from bellfit.ope.estimate import Nuisances
 from bellfit.ope.propensity import ChoiceModel
@@ -15,12 +15,11 @@ _CUTTING_ROWS = 12_000  # that place the cuts
 
 
 def states_suffice(choices: ChoiceModel, fit: Nuisances) -> bool:
-    """Whether the states repeat, and hold rows of nearly all that the policy does in them."""
-    problem = choices.problem
-    if problem.structure.index is None:
+    """Whether the fit has a value of its own for each state and action, so that no cell's residuals have a mean."""
+    if choices.problem.structure.index is None:
         return False
-    visits = np.maximum(fit.visits(problem), 0)
-    return bool(visits @ (choices.chance == 0) <= SETTINGS.max_bare_share * visits.sum())
+    terms = fit.weights * fit.residuals
+    return bool(np.abs(sums(choices.problem.first.sample.of_row, terms)).sum() <= 1e-6 * np.abs(terms).sum() + 1e-12)
 
 
 def strata(choices: ChoiceModel, fit: Nuisances) -> Ints:

@@ -35,7 +35,7 @@ class Shift:
 
     value: float
     influence: Floats  # (groups of the first part,)
-    allowance: float  # A quantile fitted to few rows understates their loss by about one part in as many.
+    allowance: float  # for what few rows cannot show
 
 
 class Ranking:
@@ -103,8 +103,10 @@ class WorstCase:
         self._share = self._within * wanted.ravel()[self._cell]
         self._unseen = self._within * np.maximum(wanted - followed, 0).ravel()[self._cell]
 
-        is_thin = (np.bincount(self._cell)[self._cell] < SETTINGS.min_feature_rows) & (not by_state)
-        pool = np.where(is_thin, wanted.size + self._from, self._cell)
+        # Strata with few effective rows share one quantile, with the others of their action.
+        copies = 1.0 if log.count is None else log.count[rows]
+        is_thin = sums(self._cell, self._within**2 / copies)[self._cell] > 1 / SETTINGS.min_feature_rows
+        pool = np.where(is_thin & (not by_state), wanted.size + log.action[rows], self._cell)
         self._pool = (np.cumsum(np.bincount(pool) > 0) - 1)[pool]
         doubt = self._unseen + 1e-9 * self._share
         self._pool_share = doubt / sums(self._pool, doubt)[self._pool]
@@ -138,7 +140,7 @@ class WorstCase:
             u = -sums(self._from, self._unseen * loss, self._places)
             visits = self._starts
         influence = self._influence(u, visits, loss, -side * self._centred)
-        allowance = float((visits[self._from] * self._unseen) @ self._understated(loss))
+        allowance = float((visits[self._from] * self._unseen) @ self._understated(loss, strength, side))
         return Shift(-side * float(self._starts @ u), -side * influence, allowance)
 
     def _solved(self, outcomes: Floats, strength: float, side: int) -> tuple[Floats, Floats, Floats]:
@@ -198,14 +200,20 @@ class WorstCase:
         copies = 1.0 if self._log.count is None else self._log.count[self._rows]
         return 1 / sums(self._pool, self._pool_share**2 / copies)[self._pool]
 
-    def _understated(self, loss: Floats) -> Floats:
-        """A lone row shows no loss at all, so the others' mean stands in."""
+    def _understated(self, loss: Floats, strength: float, side: int) -> Floats:
+        """Return what each row's loss may lack, since a quantile that is fitted to n rows understates it by about 1/n.
+
+        A lone row shows no loss at all, so the others' mean stands in. Where a pool may have no row in the tail at all,
+        that tail is taken to be as bad as any row of the log.
+        """
         is_lone = self._pool_rows < 1.5
         missed = loss / np.maximum(self._pool_rows - 1, 0.5)
         if is_lone.any():
             others = self._unseen * ~is_lone
             missed[is_lone] = others @ (loss + missed) / (others.sum() or 1)
-        return missed
+        worst = (1 - 1 / strength) * (side * self._centred).max()
+        tail_unseen = np.exp(-np.log1p(1 / strength) * self._pool_rows)
+        return np.asarray(missed + tail_unseen * np.maximum(worst - self._cell_means(loss)[self._cell], 0))
 
 
 def _solution(system: Floats | sparse.csr_array, vector: Floats) -> Floats:

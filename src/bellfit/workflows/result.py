@@ -297,8 +297,11 @@ class Result:
         if not self.learned:
             policy = as_target(self.policy).as_argument
             return reproduction.in_python(self.example, "evaluate", [policy], self.settings())
-        method = self.method if len({trial.method for trial in self.trials}) == 1 else "auto"
-        return reproduction.in_python(self.example, "learn", [], {"method": repr(method)} | self.settings())
+        keywords = self.policy.provenance.learn_keywords or {}
+        recipe = {name: repr(keywords[name]) for name in ("method", "depth", "history") if name in keywords}
+        if not recipe and self.method != "baseline":
+            recipe = {"method": "method"}
+        return reproduction.in_python(self.example, "learn", [], recipe | self.settings())
 
     def _repr_html_(self) -> str:
         from bellfit.report.result import result_fragment
