@@ -82,9 +82,12 @@ def test_the_interval_at_the_true_strength_holds_where_the_plain_one_does_not(ho
     assert 1.5 < reach / np.std(lower_bounds) < 3.2
 
 
-def test_bounds_are_sharp_where_states_do_not_repeat():
+@pytest.mark.parametrize("decimals", [9, 3])  # With 3, states repeat a few times each.
+def test_bounds_are_sharp_where_states_hardly_repeat(decimals):
     world = HiddenCause(2.0, 4, blurred=True)
-    result = bellfit.evaluate(drawn(world, 6000), TREAT, confounding=3)
+    table = world.table(12_000, np.random.default_rng(0))
+    table = table.with_columns((pl.col("severity") * 10**decimals).floor() / 10**decimals)
+    result = bellfit.evaluate(bellfit.read_log(table, horizon=4), TREAT, confounding=3)
     sharp = [world.sharp_bound(np.ones(5, int), 3, side) for side in (-1, 1)]
     assert bounds(result)["value"] == pytest.approx(sharp, abs=0.03 * np.ptp(sharp))
 

@@ -46,7 +46,8 @@ def learned_result(
             evaluation = against(baseline, baseline)
         elif baseline.problem and _does_the_same(learned.policy, baseline.problem):
             evaluation = against(baseline, baseline)  # The folds' policies may differ from it, but this one does not.
-        if analysis.baseline.without_training_episodes(problem.data).transitions < problem.data.transitions:
+        found = analysis.baseline.training_episodes(data)
+        if found and (found.more_are_hidden or any(own.any() for own in found.episodes)):
             data = replace(data, notes=(*data.notes, answer.BASELINE_KNOWS_THE_LOG))
     progress("comparing", 1, 2)
     constants = constants_beside(evaluation, scorer, analysis.confounding, _only_action(learned.policy))
