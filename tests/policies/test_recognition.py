@@ -85,6 +85,16 @@ def test_a_log_that_holds_every_rare_first_state_hides_the_old_episodes():
     assert found(chosen_on(old), mixed(old, noise(1, 300, 200, steps=1))) == "hidden"
 
 
+def test_the_sketch_finds_old_episodes_in_a_moving_window_with_one_first_state():
+    table = noise(0, 1, 4500, steps=1)
+    assert found(chosen_on(table.head(3000)), table.tail(3000)) == 1500
+
+
+def test_a_log_too_small_for_a_sketch_is_still_known_as_a_whole():
+    table = noise(0, 2, 20, steps=1).drop("episode")
+    assert found(chosen_on(table, horizon=1), table, horizon=1) == "hidden"
+
+
 def test_a_state_that_was_computed_anew_does_not_pass_for_fresh():
     old = noise(0, 0)
     assert found(chosen_on(old), old.with_columns(pl.col("x").round(3))) == "hidden"

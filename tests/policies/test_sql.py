@@ -129,6 +129,12 @@ def test_a_summary_of_the_past_becomes_a_window(summary):
         assert answer == policy.act(table)
 
 
+def test_a_tree_acts_as_it_is_written_far_outside_the_log():
+    _, log = weeks()
+    policy = Policy(log.schema, Split(0, 100.0, (), False, Leaf((0, 1)), Leaf((1, 0))), Support.of(Sample.of(log)), 0)
+    assert policy.act({"x": [99, 101], "steps_taken": [0, 0]}) == ["hold", "mail"]
+
+
 def test_the_sql_is_a_rule_that_bellfit_reads():
     table, log = weeks()
     policy = Policy(log.schema, Split(0, 0.1, (), True, Leaf((0, 1)), Leaf((1, 0))), min_rows=0)
