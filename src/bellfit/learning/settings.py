@@ -70,7 +70,7 @@ class LearningSettings:
     curve_prices: int = 15
 
     # Confounding and history
-    history_errors: float = 1.0  # standard errors by which a policy must gain from the past
+    history_errors: float = 2.0  # standard errors by which a policy must gain from the past
     typical_rows: int = 4  # over whose adjusting columns values are averaged
     weighting_score: float = 3.0  # of the weights against the residuals
     even_weights: float = 0.1  # Weights this close to their mean differ only by the regions' noise.
