@@ -147,7 +147,7 @@ class TrainingEpisodes:
         ordered = np.sort(marks.start)
         lone = starts[counts == 1]
         copies = np.searchsorted(ordered, lone, "right") - np.searchsorted(ordered, lone)
-        return _is_beyond(np.count_nonzero(copies), by_chance) or _lacks_zeros(copies)
+        return _is_beyond(int(np.count_nonzero(copies)), by_chance) or _lacks_zeros(copies)
 
     def _has_same_mix(self, marks: Marks) -> bool:
         return self.unlabelled is not None and self.unlabelled.fits(_unlabelled_keys(marks, self.starts), marks.weight)
