@@ -92,3 +92,12 @@ def test_a_plain_fit_on_the_same_log_is_not_scored_beside_it(result):
 def test_a_log_that_has_gained_episodes_is_scored_on_those(result):
     later = pl.concat([TABLE, mailings(1, 100).with_columns(pl.col("customer") + 300)])
     assert bellfit.evaluate(later, result.policy).scored_episodes == 100
+
+
+@pytest.mark.parametrize("options", [{"shares": {"mail": 0.2}}, {"confounding": 1.3}])
+def test_a_budget_or_a_hidden_cause_is_repeated_too(options):
+    table = TABLE.drop("customer", "step")
+    result = bellfit.learn(bellfit.read_log(table, horizon=1), **options)
+    repeated = bellfit.evaluate(table, result.policy, confounding=options.get("confounding", 1))
+    assert result.value.estimate is not None
+    assert answer(repeated) == answer(result)
