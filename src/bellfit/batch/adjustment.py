@@ -51,8 +51,9 @@ def _codes(values: Floats) -> Ints:
 class _Residuals:
     """What straight lines in the state leave of the actions and of the reward."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, commonest: Ints) -> None:
         self.log = log
+        self._commonest = commonest
 
     @cached_property
     def _design(self) -> Floats:
@@ -70,8 +71,7 @@ class _Residuals:
         log = self.log
         if log.amount is not None:
             return self._left(log.amount[log.point], self._design)[None]
-        commonest = np.argsort(-np.bincount(log.action), kind="stable")[: min(_MAX_ACTIONS, len(log.actions) - 1) or 1]
-        return self._left(1.0 * (log.action[:, None] == commonest), self._design).T
+        return self._left(1.0 * (log.action[:, None] == self._commonest), self._design).T
 
     @cached_property
     def reward(self) -> Floats:
@@ -126,21 +126,36 @@ def _is_set_once(log: Log, level: Ints) -> bool:
     return differing < (1 - _ONCE_A_LEVEL) * (1 - pairs(log.action) / log.transitions**2)
 
 
-def _confounds_unseen(index: int, residuals: _Residuals) -> bool:
-    """Whether, within levels that are too rare for a term, one episode's action predicts another's reward."""
-    log = residuals.log
-    level = _codes(log.states[log.point, index])
-    rows = np.bincount(level)
-    is_rare = (rows < MIN_LEVEL_ROWS) | (np.argsort(np.argsort(-rows, kind="stable")) >= MAX_LEVELS)
-    if not (is_rare & (rows > 1)).any():
-        return False
-    pair = _codes(1.0 * level * log.episodes + log.episode)
-    for action in residuals.actions:
-        within_episodes = sums(pair, action)[pair]
-        products = sums(level, (sums(level, action)[level] - within_episodes) * residuals.reward)[is_rare]
-        if abs(products.sum()) > _FATAL_SCORE * np.linalg.norm(products):
-            return True
-    return False
+def _unseen_confounding(indices: list[int], commonest: Ints, log: Log) -> Floats:
+    """Within levels that are too rare for a term, does one episode's action predict another's reward?
+
+    Return the sum of the levels' products and of their squares, as (2, columns, actions).
+    """
+    residuals = _Residuals(log, commonest)
+    totals = np.zeros((2, len(indices), len(commonest)))
+    for place, index in enumerate(indices):
+        level = _codes(log.states[log.point, index])
+        rows = np.bincount(level)
+        is_rare = (rows < MIN_LEVEL_ROWS) | (np.argsort(np.argsort(-rows, kind="stable")) >= MAX_LEVELS)
+        if not (is_rare & (rows > 1)).any():
+            continue
+        pair = _codes(1.0 * level * log.episodes + log.episode)
+        for code, action in enumerate(residuals.actions):
+            of_others = sums(level, action)[level] - sums(pair, action)[pair]
+            products = sums(level, of_others * residuals.reward)[is_rare]
+            totals[:, place, code] = products.sum(), products @ products
+    return totals
+
+
+def _unadjusted(data: Dataset, commonest: Ints) -> tuple[str, ...]:
+    """Every part is tested, since a level's rows are spread over them."""
+    columns = data.first.schema.columns
+    suspects = [index for index, column in enumerate(columns) if len(column.categories or ()) >= _MIN_CLUSTERS]
+    if not suspects or data.first.propensity is not None:
+        return ()
+    totals, squares = np.sum(list(data.map(partial(_unseen_confounding, suspects, commonest))), axis=0)
+    confounds = (totals**2 > _FATAL_SCORE**2 * squares).any(axis=1)
+    return tuple(columns[index].name for index in np.compress(confounds, suspects))
 
 
 def _applied(uses: list[_Use], unadjusted: tuple[str, ...], log: Log) -> Log:
@@ -160,12 +175,10 @@ def settle_adjustment(data: Dataset) -> Dataset:
     """Keep the columns that were named or that predict the action, and cluster by those that share luck."""
     log = data.first
     columns = log.schema.columns
-    residuals = _Residuals(log)
+    commonest = np.argsort(-np.bincount(log.action), kind="stable")[: min(_MAX_ACTIONS, len(log.actions) - 1) or 1]
+    residuals = _Residuals(log, commonest)
     uses = [_use(index, residuals) for index in range(len(log.schema.observed.columns), len(columns))]
-    idle = {use.index for use in uses if not use.adjusts}
-    categories = [index for index, column in enumerate(columns) if column.categories is not None and index not in idle]
-    suspects = categories if log.propensity is None else []
-    unadjusted = tuple(columns[index].name for index in suspects if _confounds_unseen(index, residuals))
+    unadjusted = _unadjusted(data, commonest)
     if not (uses or unadjusted):
         return data
     notes = [_note(columns[use.index], use) for use in uses if use.clusters]

@@ -21,6 +21,7 @@ class EstimationSettings:
     category_parents: int = 3  # that a category of few levels may join in one round
     max_cancellation_growth: float = 1.5  # An optional step is undone if sum |w| / sum w grows by more.
     focus_quantile: float = 0.99  # caps the policy's weights where they weigh the rows of the next stage
+    tail_share: float = 0.02  # at each end of a column, where a second fit is flat. Set on the narrow Fishery.
     max_shared_variance: float = 0.85  # of a projection with a column or another projection. Set on Furnace.
     order_score: float = 4.0  # Numeric actions count as ordered where neighbours are this clearly alike.
     action_knots: int = 6  # of the spline in an ordered action. Set on the 50 prices.

@@ -1,6 +1,6 @@
 """The inputs of the basis: every column of a log, its empty cells and its history, each cut into bins."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -24,6 +24,7 @@ class Number:
     edges: Floats  # between the bins
     centres: Floats  # each bin's mean, standardised
     filling: float = 0.0  # stands for an empty cell
+    bulk: tuple[float, float] = (-np.inf, np.inf)  # the centres' range without the tails
 
     @classmethod
     def of(cls, source: int, values: Floats) -> "Number":
@@ -38,7 +39,8 @@ class Number:
         bins = np.searchsorted(edges, known)
         standardised = (known - known.mean()) / known.std()
         centres = sums(bins, standardised, len(tops)) / np.maximum(np.bincount(bins, minlength=len(tops)), 1)
-        return cls(source, edges, centres, float(known[len(known) // 2]))
+        tail = int(SETTINGS.tail_share * len(known)) if len(levels) > SETTINGS.few_levels else 0
+        return cls(source, edges, centres, float(known[len(known) // 2]), (centres[bins[tail]], centres[bins[~tail]]))
 
     @property
     def size(self) -> int:
@@ -139,6 +141,14 @@ class Inputs:
         steps = np.arange(max(log.horizon or 0, int(values[schema.clock].max())) + 2)
         clock = Category(schema.clock, np.minimum(steps, MAX_LEVELS))
         return cls(sources, (*columns, clock), history_start, len(columns))
+
+    def winsorised(self) -> "Inputs":
+        """Return inputs on which every feature is flat in each column's tails."""
+        columns = (
+            replace(one, centres=one.centres.clip(*one.bulk)) if isinstance(one, Number) else one
+            for one in self.columns
+        )
+        return replace(self, columns=tuple(columns))
 
     def is_history(self, column: int) -> bool:
         return self.columns[column].source >= self.history_start

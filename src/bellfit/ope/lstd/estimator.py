@@ -31,9 +31,11 @@ class GrownFit:
     history: tuple[Recollection, ...]
 
     @classmethod
-    def of(cls, problem: Problem, rng: np.random.Generator, sees_agreement: bool = True) -> "GrownFit":
+    def of(
+        cls, problem: Problem, rng: np.random.Generator, *, sees_agreement: bool = True, flat_tails: bool = False
+    ) -> "GrownFit":
         store = problem.data.store
-        inputs = problem.structure.inputs
+        inputs = problem.structure.inputs.winsorised() if flat_tails else problem.structure.inputs
         # Closeness to a policy that follows the logged action is no function of the state and the action.
         sees_agreement &= problem.policy is None or not problem.policy.follows_logged_action
         factors = ActionFactors.of(problem.first.log, problem.first.probabilities, sees_agreement)
@@ -79,4 +81,9 @@ class GrownFit:
 
 class GrownLSTD:
     def estimate(self, problem: Problem, rng: np.random.Generator) -> Estimate:
-        return GrownFit.of(problem, rng).estimate()
+        estimate = GrownFit.of(problem, rng).estimate()
+        is_informative = 4 * estimate.variance <= problem.structure.bounds.span**2 or not problem.structure.bounds.span
+        if estimate.stable and is_informative:
+            return estimate
+        # A slope that a few outlying rows carry can feed back on itself.
+        return GrownFit.of(problem, rng, flat_tails=True).estimate()

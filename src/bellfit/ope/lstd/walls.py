@@ -143,12 +143,14 @@ def find_walls(log: Log, columns: Ints, rng: np.random.Generator) -> tuple[Wall,
         return ()
     moves = _Moves.of(log, rows, columns, rng)
     walls: list[Wall] = []
-    while len(walls) < SETTINGS.max_walls:
+    for _ in range(SETTINGS.max_walls):
         evidence, wall = moves.best_straight(rng)
         if evidence >= SETTINGS.wall_evidence / 2:
             evidence, wall = moves.bent(wall, rng)
         if evidence < SETTINGS.wall_evidence:
             break
         moves = moves.without_crossings(wall)
-        walls.append(replace(wall, columns=columns[wall.columns]))
+        # The rim of the log is never crossed either, but has no far side to fit.
+        if SETTINGS.tail_share < np.mean(wall.distance(moves.before) > 0) < 1 - SETTINGS.tail_share:
+            walls.append(replace(wall, columns=columns[wall.columns]))
     return tuple(walls)
