@@ -10,6 +10,9 @@ from bellfit.base.arrays import Bools, Floats, Ints
 
 LEAK = 1e-9  # At discount 1 a loop that never ends then has a huge value, and not a singular system.
 _DENSE_SIZE = 1500
+_SWEEPS = 400
+_TOLERANCE = 1e-10
+_MAX_FILL = 20  # times the entries of the matrix
 
 
 class AggregatedChain:
@@ -53,11 +56,25 @@ class AggregatedChain:
 
 
 def solve_sparse(matrix: sparse.csr_array, vector: Floats) -> Floats:
+    """Solve (I - gamma P) x = vector, or its transpose, in bounded time and memory."""
     if len(vector) <= _DENSE_SIZE:
         with warnings.catch_warnings(action="ignore", category=linalg.LinAlgWarning):  # Callers judge the solution.
             return np.asarray(linalg.lu_solve(linalg.lu_factor(matrix.toarray(), check_finite=False), vector))
-    from scipy.sparse.linalg import gmres, spsolve
+    from scipy.sparse.linalg import LinearOperator, gmres, spilu
 
-    # A chain that mixes fast suits GMRES. One that mixes slowly has few links across it, and factors cheaply.
-    solution, failed = gmres(matrix, vector, rtol=1e-10, restart=50, maxiter=8)
-    return np.asarray(spsolve(matrix.tocsc(), vector) if failed else solution)
+    # Sweeps settle a chain with a horizon, or with a strong discount.
+    solution = vector.copy()
+    for _ in range(_SWEEPS):
+        residual = vector - matrix @ solution
+        solution += residual
+        if np.abs(residual).max() <= _TOLERANCE * np.abs(vector).max():
+            return solution
+    # A chain that mixes fast suits GMRES. One that mixes slowly has few links across it, and factors with little fill.
+    solution, failed = gmres(matrix, vector, solution, rtol=_TOLERANCE, restart=50, maxiter=8)
+    if failed:
+        factors = spilu(
+            matrix.tocsc(), drop_tol=1e-12, fill_factor=_MAX_FILL, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0
+        )
+        inverse = LinearOperator(matrix.shape, factors.solve)
+        solution = gmres(matrix, vector, solution, rtol=_TOLERANCE, restart=50, maxiter=8, M=inverse)[0]
+    return np.asarray(solution)
