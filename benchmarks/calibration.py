@@ -17,7 +17,7 @@ import numpy as np
 import polars as pl
 import problems
 from problems import CONTROL, HARD, PROBLEMS, SETTINGS, WELL_COVERED, world_of
-from scenarios import CASES, MISLEADING, SHAPES
+from scenarios import CASES, MISLEADING, SHAPES, UNSEEN
 from tables import print_table
 
 import bellfit
@@ -33,7 +33,7 @@ SPECIAL_LEARNING = {
 PLACEBOS = ("Stock", "Dosing", "Offers", "Adverts", "Queue")
 PLACEBO_RUNS = 60
 HARD_RUNS = 40
-SUITES = {"ordinary": PROBLEMS, "hard": HARD, "misleading": MISLEADING, "shapes": SHAPES}
+SUITES = {"ordinary": PROBLEMS, "hard": HARD, "misleading": MISLEADING, "shapes": SHAPES, "unseen": UNSEEN}
 
 
 class Truths:

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import unseen
+
 import bellfit
 from bellfit.instances.worlds import amounts, budgets, misleading, records
 from bellfit.instances.worlds.scenario import usual
@@ -77,4 +79,11 @@ SHAPES = {
     "mailing": Case(budgets.Mailing),
     "upkeep": Case(budgets.Upkeep),
 }
-CASES = MISLEADING | SHAPES
+UNSEEN = {
+    "big spenders": Case(unseen.BigSpenders, truth_episodes=4_000_000, runs=40),
+    "missing tests": Case(unseen.MissingTests, runs=40),
+    "battery": Case(unseen.Battery, runs=40),
+    "slow delivery": Case(unseen.SlowDelivery, runs=40),
+    "auction": Case(unseen.Auction, runs=40),
+}
+CASES = MISLEADING | SHAPES | UNSEEN

@@ -32,7 +32,7 @@ class Regression:
             return table
         grown = GrownLSTD().estimate(problem, rng)
         misfit = within_level_score(problem.first.sample.of_row, problem.data.fetch(grown.nuisances[0]).residuals)
-        return table if misfit > SETTINGS.misfit_score else grown
+        return table if grown.confounders or misfit > SETTINGS.misfit_score else grown
 
 
 def _past_matters(problem: Problem, table: Estimate) -> bool:

@@ -85,7 +85,7 @@ class DoublyRobust:
         return replace(
             estimate,
             variance_terms=variance_terms,
-            bias_terms=estimate.bias_terms | bias_terms,
+            bias_terms=bias_terms,
             gaps=gaps,
             stable=is_stable,
             history=self.fitted.history,

@@ -106,7 +106,6 @@ def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Est
         influence=influence,
         cluster_influences=tuple(map(pooled, zip(*(part.clusters for part in parts), strict=True))),
         times=_times(problem, len(influence)),
-        confounders=() if problem.policy is None else problem.data.summary.unadjusted,
         variance_terms=variance_terms,
         effective_episodes=effective_size(sizes / copies, copies),
         stable=_is_stable(problem, value, float(joined("weight").sum()), float(sizes.sum())),

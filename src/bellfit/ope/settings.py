@@ -12,6 +12,8 @@ class EstimationSettings:
     max_rounds: int = 18  # The walls use them all.
     rounds_a_stage: int = 3  # Rows are weighted anew between stages.
     calm_change: float = 0.2  # standard errors. A round that moves the estimate less is calm, and calm ends the growth.
+    early_rounds: int = 2  # find what a smooth world needs.
+    late_share: float = 1 / 3  # of the estimate's change after them may still be to come. Set on the walls.
     prior_rows: float = 0.5  # of a grown feature, which shrink its coefficient. Set on the walls and the narrow logs.
     max_factors: int = 3  # of the state in one feature, as is usual for MARS (Friedman, 1991)
     shortlist: int = 40  # candidates that get the exact test, for each equation and round

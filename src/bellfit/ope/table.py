@@ -178,4 +178,4 @@ def _with_strays(estimate: Estimate, problem: Problem, support: Support, solutio
     shift = SETTINGS.stray_shift * estimate.gaps.stray_visits * action_spread(sample, support, q, residuals)
     half_range = max(np.abs(residuals).max(), np.ptp(fit.v)) / 2
     variance_terms = estimate.variance_terms | {"empty cells": float(estimate.gaps.stray_squares * half_range**2)}
-    return replace(estimate, variance_terms=variance_terms, bias_terms=estimate.bias_terms | {"empty cells": shift})
+    return replace(estimate, variance_terms=variance_terms, bias_terms={"empty cells": shift})

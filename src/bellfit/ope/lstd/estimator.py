@@ -56,7 +56,8 @@ class GrownFit:
             else:  # The past matters, but the log shows too few pasts like the policy's.
                 distance = abs(opened.system.solution.value - last.system.solution.value)
                 bias_terms["memory"] = distance + opened.system.rough_error
-        return cls(problem, factors, last.system, {"approximation": last.change} | bias_terms, history)
+        bias_terms["approximation"] = SETTINGS.late_share * last.late_change
+        return cls(problem, factors, last.system, bias_terms, history)
 
     def estimate(self) -> Estimate:
         problem = self.problem
@@ -64,7 +65,8 @@ class GrownFit:
         fits = problem.data.store.keep(job, problem.parts, self.system.blocks.parts)
         gaps = problem.gaps_by_region(problem.data.fetch(fits[0]).v)
         estimate = weighted_estimate("lstd", problem, fits)
-        return replace(estimate, bias_terms=estimate.bias_terms | self.bias_terms, gaps=gaps, history=self.history)
+        confounders = () if problem.policy is None else problem.data.summary.unadjusted  # It pools the rare levels.
+        return replace(estimate, bias_terms=self.bias_terms, gaps=gaps, history=self.history, confounders=confounders)
 
     def q(self) -> Floats:
         """Return (points, actions) for the first part."""

@@ -24,7 +24,7 @@ _SAMPLE_GROWTH = 10  # Each sample of a large log has so many times the parts of
 @dataclass(frozen=True, eq=False)
 class Round:
     system: System
-    change: float  # of the estimate, which shows how much a further round could move it
+    late_change: float  # of the estimate, after the first rounds. Growth that went on for long stopped short, too.
     history: list[Term]  # a feature of the past that the Bellman equation asks for beyond the round's picks
 
 
@@ -74,10 +74,13 @@ class Growth:
     def _until_calm(self, system: System, calm_rounds: int) -> Round:
         calm = 0
         stage_rounds = 0
+        values = []
         for _ in range(SETTINGS.max_rounds):
-            last = self._round(system)
-            system = last.system
-            calm = calm + 1 if last.change <= SETTINGS.calm_change * system.rough_error else 0
+            before = system.solution.value
+            grown, history = self._round(system)
+            system = grown
+            values.append(grown.solution.value)
+            calm = calm + 1 if abs(values[-1] - before) <= SETTINGS.calm_change * grown.rough_error else 0
             stage_rounds += 1
             if calm >= calm_rounds:
                 break
@@ -85,12 +88,12 @@ class Growth:
                 focused = system.focused(system.blocks)
                 system = focused if _keeps_stable(focused, system) else system
                 stage_rounds = 0
-        return last
+        return Round(grown, abs(values[-1] - values[: SETTINGS.early_rounds][-1]), history)
 
-    def _round(self, system: System) -> Round:
+    def _round(self, system: System) -> tuple[System, list[Term]]:
         basis = system.basis
         if not basis.columns:
-            return Round(system, 0.0, [])
+            return system, []
         closed = self._closed(basis)
         columns = [index for index in range(len(basis.columns)) if index not in closed]
         screen = Screen(system)
@@ -106,7 +109,7 @@ class Growth:
         grown = self._extended(system, needed + balancing)
         if balancing and not _keeps_stable(grown, system):
             grown = self._extended(system, needed)
-        return Round(grown, abs(grown.solution.value - system.solution.value), history)
+        return grown, history
 
     @property
     def _first_parents(self) -> int:

@@ -57,6 +57,7 @@ class Rollout:
             variance_terms={
                 "starts": spread / log.episodes,
                 "monte carlo": spread / len(starts),
+                "rare event": (bounds.span / len(starts)) ** 2,  # One more rollout might have ended at once.
                 "halves": float(np.subtract(*by_half.mean(axis=0)) ** 2 / 4),
             },
             effective_episodes=min(log.groups, len(starts)),

@@ -1,0 +1,197 @@
+"""Logs that mislead, and logs of other shapes. benchmarks/calibration.py runs each kind many times."""
+
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+from sklearn.tree import DecisionTreeRegressor
+
+import bellfit
+from bellfit.instances.worlds import amounts, budgets, misleading, records
+from bellfit.instances.worlds.scenario import usual
+from bellfit.ope.verdict import Concern
+from bellfit.tables import chunks
+
+
+def holds(interval, truth):
+    return interval.low <= truth <= interval.high
+
+
+def width(interval):
+    return interval.high - interval.low
+
+
+def scored(world, policy=None, seed=0, episodes=None, **options):
+    log = world.read(world.table(np.random.default_rng(seed), episodes), **options)
+    return bellfit.evaluate(log, policy or world.as_function(world.proposal), gamma=world.gamma)
+
+
+def assert_right(result, world, rule=None):
+    value = world.value(rule or world.proposal)
+    assert holds(result.value, value)
+    assert holds(result.logged_value, world.logged_value)
+    assert holds(result.improvement, value - world.logged_value)
+
+
+WORLDS = [
+    misleading.Stores(effect=0.3),
+    misleading.RampUp(),
+    misleading.Adoption(),
+    misleading.Fatigue(),
+    misleading.TwoStage(150),
+    misleading.TwoStage(has_propensities=False),
+    misleading.TwoLoggers(),
+    amounts.Dose(),
+    amounts.LastingPrice(),
+    amounts.Regulator(),
+    records.Plant(),
+    records.UnevenVisits(),
+    records.Tallies(),
+]
+
+
+@pytest.mark.parametrize("world", WORLDS, ids=lambda world: type(world).__name__)
+def test_the_intervals_hold_under_default_settings(world):
+    result = scored(world)
+    assert result.verdict == "supported"
+    assert_right(result, world)
+
+
+@pytest.mark.parametrize(
+    "world",
+    [misleading.RampUp(), misleading.SharedWeeks(), amounts.Dose(), records.UnevenVisits(), misleading.Dropout()],
+    ids=lambda world: type(world).__name__,
+)
+def test_a_log_in_parts_gives_nearly_the_same_answer(world, monkeypatch):
+    whole = scored(world).improvement
+    monkeypatch.setattr(chunks, "PART_ROWS", len(world.table(np.random.default_rng(0))) // 6)
+    result = scored(world)
+    assert len(result.evaluation.problem.data.parts) > 1
+    assert result.improvement.estimate == pytest.approx(whole.estimate, abs=0.15 * width(whole))
+    assert width(result.improvement) == pytest.approx(width(whole), rel=0.15)
+
+
+def test_adjusting_costs_no_more_than_naming_the_column_as_state():
+    world = misleading.Stores()
+    named = scored(world, state=["traffic", "store_id"], categorical=["store_id"])
+    assert width(scored(world).improvement) <= 1.1 * width(named.improvement)
+    assert scored(world, ignore=["store_id"]).recommendation == "adopt"  # which is false
+
+
+@pytest.mark.parametrize(("stores", "part_rows"), [(2000, chunks.PART_ROWS), (120, 600)])
+def test_an_identifier_that_confounds_with_too_few_rows_a_level_is_named(stores, part_rows, monkeypatch):
+    monkeypatch.setattr(chunks, "PART_ROWS", part_rows)
+    result = scored(misleading.Stores(stores))
+    assert result.evaluation.concerns == [Concern.UNADJUSTED]
+    assert "store_id" in result.reasons[0]
+
+
+@pytest.mark.parametrize("world", [misleading.SharedWeeks(), misleading.CrossedLuck()])
+def test_shared_luck_makes_no_gain(world):
+    assert sum(holds(scored(world, seed=seed).improvement, 0) for seed in range(12)) >= 10
+
+
+def test_an_export_window_leaves_no_bias_in_a_large_log():
+    world = misleading.ExportWindow()
+    result = scored(world, episodes=10_000)
+    assert_right(result, world)
+    assert not result.evaluation.estimate.history
+
+
+def test_dropout_by_action_leaves_the_logged_mix_of_actions_as_it_was():
+    world = misleading.Dropout()
+    assert_right(scored(world, episodes=8000), world)
+
+
+def test_a_dose_near_the_peak_is_not_overrated():
+    world = amounts.Dose()
+    errors = [scored(world, seed=seed).improvement.estimate for seed in range(10)]
+    assert np.mean(errors) == pytest.approx(world.value(world.proposal) - world.logged_value, abs=0.015)
+
+
+@pytest.mark.parametrize(
+    ("world", "change"), [(amounts.Dose(), bellfit.Shift(3)), (amounts.LastingPrice(), bellfit.Scale(1.05))]
+)
+def test_a_change_of_every_amount_is_valued(world, change):
+    assert_right(scored(world, change), world, lambda state: change.changed(usual(state)))
+
+
+@pytest.mark.parametrize("policy", [bellfit.Shift(80), lambda states: np.full(len(states), 200.0)])
+def test_an_amount_far_outside_the_log_is_unsupported(policy):
+    assert scored(amounts.Dose(), policy).evaluation.concerns == [Concern.LARGE_GAPS]
+
+
+def test_the_regulator_matches_its_closed_form():
+    world = amounts.Regulator()
+    assert world.optimal_value == pytest.approx(world.exact_value(world.best_gain), rel=0.01)
+    assert world.exact_value(world.best_gain) > world.exact_value(world.best_gain + 0.02)
+
+
+def test_a_budgets_optimum_spends_the_limit():
+    world = budgets.Upkeep()
+    assert world.value(world.optimum, "cost") == pytest.approx(world.limit, rel=0.01)
+
+
+def test_one_long_record_says_as_much_as_many_short_ones():
+    assert width(scored(records.Plant()).value) <= 1.5 * width(scored(records.Plant(60, 100)).value)
+
+
+def test_drift_widens_the_value_and_cancels_in_the_improvement():
+    world = records.Plant(drift=0.3)
+    result = scored(world)
+    assert result.evaluation.concerns == [Concern.DRIFT]
+    assert_right(result, world)
+    assert result.recommendation == "adopt"
+
+
+def test_counted_rows_give_the_answer_of_the_expanded_table():
+    world = records.Tallies()
+    table = world.table(np.random.default_rng(0), 20_000)
+    expanded = table[np.repeat(np.arange(len(table)), table["count"])].drop("count")
+    policy = world.as_function(world.proposal)
+    counted = bellfit.evaluate(world.read(table), policy).improvement
+    plain = bellfit.evaluate(bellfit.read_log(expanded, horizon=1), policy).improvement
+    assert vars(counted) == pytest.approx(vars(plain), rel=1e-3)
+
+
+@pytest.mark.parametrize("has_propensities", [False, True])
+def test_a_model_that_memorised_the_log_is_named_and_shows_no_gain(has_propensities):
+    rng = np.random.default_rng(0)
+    states = rng.normal(size=(2000, 4))
+    action = rng.integers(2, size=2000)
+    reward = states[:, 0] + rng.normal(size=2000)
+    models = [DecisionTreeRegressor(random_state=0).fit(states[action == a], reward[action == a]) for a in (0, 1)]
+    log = bellfit.read_log(pl.DataFrame(states).with_columns(action=action, reward=reward, propensity=0.5), horizon=1)
+    result = bellfit.evaluate(
+        log if has_propensities else replace(log, propensity=None),
+        lambda frame: np.argmax([model.predict(frame.to_numpy()) for model in models], axis=0),
+    )
+    assert result.evaluation.concerns == [Concern.MEMORISING]
+    assert result.improvement.low < 0 < 0.4 < result.improvement.high
+    assert "fit=" in result.reasons[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "horizon", "truth"),
+    [
+        ("curved_confounding", 1, 0.286),
+        ("store_id", 1, -0.184),
+        ("rollout", 1, 1.499),
+        ("fatigue", 6, 10.91),
+        ("export_window", None, 115.8),
+        ("dropout_by_action", None, 6.0),
+        ("one_record", None, -6.14),
+    ],
+)
+def test_the_shared_cases_give_their_right_answers(shared, name, horizon, truth):
+    log = bellfit.read_log(shared / f"cases/misleading/{name}.csv.gz", horizon=horizon)
+    result = bellfit.evaluate(log, target_action="target_action", gamma=1 if horizon else 0.9)
+    assert result.verdict == "supported"
+    assert holds(result.value, truth)
+
+
+def test_orange_juice_is_scored_at_its_real_prices(shared):
+    path = shared / "data/orange_juice/store_weeks.csv.gz"
+    log = bellfit.read_log(path, action="price", reward="gross", ignore=["tier"], horizon=1)
+    assert holds(bellfit.evaluate(log, bellfit.Scale(1)).improvement, 0)
