@@ -64,12 +64,12 @@ def test_the_intervals_hold_under_default_settings(world):
     ids=lambda world: type(world).__name__,
 )
 def test_a_log_in_parts_gives_nearly_the_same_answer(world, monkeypatch):
-    whole = scored(world).improvement
+    whole = scored(world).value
     monkeypatch.setattr(chunks, "PART_ROWS", len(world.table(np.random.default_rng(0))) // 6)
     result = scored(world)
     assert len(result.evaluation.problem.data.parts) > 1
-    assert result.improvement.estimate == pytest.approx(whole.estimate, abs=0.15 * width(whole))
-    assert width(result.improvement) == pytest.approx(width(whole), rel=0.15)
+    assert result.value.estimate == pytest.approx(whole.estimate, abs=0.15 * width(whole))
+    assert width(result.value) == pytest.approx(width(whole), rel=0.15)
 
 
 def test_adjusting_costs_no_more_than_naming_the_column_as_state():
