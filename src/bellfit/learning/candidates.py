@@ -61,7 +61,8 @@ def relevant_names(structure: LogStructure) -> tuple[str, ...]:
 
 def tables(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
     caution = _noise_over_signal(structure)
-    min_rows = _min_rows(structure.sample) if caution >= SETTINGS.min_rows else 1
+    is_large_and_noisy = _min_rows(structure.sample) > 1 and caution >= SETTINGS.min_rows
+    min_rows = max(SETTINGS.min_rows, round(SETTINGS.rows_a_caution * caution)) if is_large_and_noisy else 1
     return [Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), min_rows=min_rows)]
 
 

@@ -12,7 +12,14 @@ def suits_folds(structure: LogStructure) -> bool:
     data = structure.data
     is_short = data.summary.longest_episode <= SETTINGS.few_steps
     is_large = data.transitions > SETTINGS.max_folded_rows[is_short] and data.summary.groups > SETTINGS.ample_held_out
-    return len(data.parts) == 1 and not is_large and structure.model is None
+    if len(data.parts) > 1 or structure.model is not None:
+        return False
+    return not is_large or _is_sparse_table(structure)
+
+
+def _is_sparse_table(structure: LogStructure) -> bool:
+    sample = structure.sample
+    return sample.has_no_neighbours and sample.rows < SETTINGS.ample_cell_rows * len(sample.count)
 
 
 def train_and_test(data: Dataset, rng: np.random.Generator) -> tuple[Dataset, Dataset]:

@@ -20,7 +20,7 @@ from bellfit.learning.settings import SETTINGS
 from bellfit.learning.stacking import stack
 from bellfit.logs.dataset import itself
 from bellfit.logs.log import Log
-from bellfit.logs.sampling import hold_out
+from bellfit.logs.sampling import hold_out, subsample
 from bellfit.ope.structure import LogStructure
 from bellfit.policies.policy import Policy
 
@@ -60,6 +60,7 @@ class _Selection:
         self._tried = candidates(structure, candidates_rng)
         self._diverged: set[Candidate] = set()
         self._bvft: Shares = {}
+        self._may_get_stuck = True
 
     def run(self) -> Learned:
         structure = self._structure
@@ -89,7 +90,7 @@ class _Selection:
         if len(self._tried) < 2 or log.groups < SETTINGS.min_validation_groups:
             return {}
         held = hold_out(log, SETTINGS.validation_share, self._split_rng)
-        train = log.select(~held)
+        train = subsample(log.select(~held), SETTINGS.max_trial_rows, self._split_rng)
         validation = log.select(held)
         if not (train.transitions and validation.transitions):
             return {}
@@ -104,6 +105,7 @@ class _Selection:
         screen = Screen(self._structure, train, self._screen_rng)
         fits = self._fitted(fitting, self._tried, "trying")
         sound = _passing(screen, fits)
+        self._may_get_stuck = len(sound) < len(fits)
         if len(sound) < len(fits) and all(candidate.method == "forest" for candidate in sound):
             self._tried.append(finest_forest(self._structure))
             sound = _passing(screen, sound | self._fitted(fitting, self._tried[-1:], "trying"))
@@ -122,8 +124,8 @@ class _Selection:
         structure = self._structure
         self._progress("checking the policy", 0, 1)
         screen_rng, refit_rng = self._final_rng.spawn(2)
-        # A fit that was sound on part of the log need not be on all of it.
-        fits = _passing(Screen(structure, structure.log, screen_rng), fits)
+        if self._may_get_stuck:  # Then a fit that was sound on part of the log need not be on all of it.
+            fits = _passing(Screen(structure, structure.log, screen_rng), fits)
         total = sum(weights.get(candidate, 1.0) for candidate in fits)
         shares = {candidate: weights.get(candidate, 1.0) / total for candidate in fits}
         further = FurtherParts(structure.data, structure.sample, structure.gamma, self._progress)

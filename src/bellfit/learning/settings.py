@@ -8,6 +8,7 @@ class LearningSettings:
     # Scoring
     min_groups: int = 10  # Fewer would leave a fold with one.
     max_folded_rows: tuple[int, int] = (60_000, 300_000)  # of long episodes, and of short ones. More get a holdout.
+    ample_cell_rows: int = 100  # A table with fewer still gains from every row, so it gets folds at any size.
     few_steps: int = 3  # of a short episode
     max_repeats: int = 3  # of the folds. One alone covered 88% with single splits.
     repeated_rows: int = 8000  # in all repeats together
@@ -23,7 +24,8 @@ class LearningSettings:
     max_plain: int = 300  # iterations, where jumps fail
 
     # Sizing the candidates. All were set on Machine, Dosing, Offers and Pricing, unless another world is named.
-    max_caution: float = 60.0  # Set on Sepsis.
+    max_caution: float = 30.0  # Set on Sepsis, like the next.
+    rows_a_caution: float = 1 / 3  # that an action needs in a noisy table
     min_rows: int = 3  # for an action to count as supported, in a log that is large and noisy
     large_rows: int = 500  # of each action, for a log to count as large
     tiny_rows: int = 100  # A smaller log whose states repeat gets only the table.
@@ -77,6 +79,7 @@ class LearningSettings:
 
     # Stacking (Breiman, 1996)
     validation_share: float = 0.25
+    max_trial_rows: int = 40_000  # that the candidates are first fitted to
     min_validation_groups: int = 8
     max_tournament_rows: int = 20_000
     outclassed: float = 4.0  # times the tournament's best score
