@@ -32,3 +32,10 @@ def test_the_examples_run(page, cli, tmp_path, monkeypatch):
 def test_the_links_lead_somewhere(page):
     targets = re.findall(r'(?:\]\(|src=")([\w./-]+\.\w+)[#)"]', page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("command", ["learn", "evaluate", "compare", "diagnose", "plan"])
+def test_a_long_help_has_every_option_under_a_heading(command, cli):
+    printed = cli(command, "--help").out
+    assert "Output and running:" in printed
+    assert "\nOptions:" not in printed

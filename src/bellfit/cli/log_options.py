@@ -49,7 +49,7 @@ class LogReader:
     outcomes: Annotated[list[str] | None, _columns("Other results of the action, valued beside the reward.")] = None
     count: Annotated[str | None, _column("How many equal one-step episodes the row stands for.")] = None
     continuous: Annotated[bool, typer.Option("--continuous", help="The action is an amount.")] = False
-    per: Annotated[str | None, typer.Option(metavar="TIME", help="Discount per so much time: 1d, or 7 steps.")] = None
+    per: Annotated[str | None, typer.Option(metavar="TIME", help="Discount per so much time, such as 1d or 7.")] = None
     categorical: Annotated[list[str] | None, _columns("Columns that hold codes, not amounts.")] = None
     group: Annotated[str | None, _column("Keeps episodes with one value together in splits and intervals.")] = None
     ends: Annotated[Ends | None, typer.Option(help="What it means when an episode stops without a flag.")] = None

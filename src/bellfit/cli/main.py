@@ -12,6 +12,7 @@ import typer
 
 import bellfit
 from bellfit.base.errors import BellfitError
+from bellfit.cli.help_sections import SectionedCommand
 from bellfit.cli.interrupt import prompt_interrupts
 from bellfit.cli.output import complain, say
 
@@ -22,7 +23,7 @@ COMMANDS = (
 )
 
 app = typer.Typer(
-    help="Reinforcement learning that says when to believe it.",
+    help="Learn a better policy from a table of past decisions, and find out when to believe it.",
     no_args_is_help=True,
     add_completion=False,
     rich_markup_mode=None,
@@ -46,7 +47,7 @@ def _options(
 
 
 for name in COMMANDS:
-    app.command(name)(importlib.import_module(f"bellfit.cli.{name}").command)
+    app.command(name, cls=SectionedCommand)(importlib.import_module(f"bellfit.cli.{name}").command)
 
 
 def run() -> None:
