@@ -70,9 +70,10 @@ class Uncertainty:
     def standard_error(self) -> float:
         groups = len(self.influence)
         shared = sum(one.variance for one in self.cluster_influences)
-        variance = float(self.influence @ self.influence) * groups / max(1, groups - 1) + shared
+        of_groups = float(self.influence @ self.influence) * groups / max(1, groups - 1)
         # Folds that choose by pure chance double the variance, and no more.
-        return float(np.sqrt(variance + min(self.instability, variance) + self.own_variance))
+        inflation = 1 + min(1.0, self.instability / (of_groups or 1))
+        return float(np.sqrt((of_groups + shared) * inflation + self.own_variance))
 
     @property
     def degrees_of_freedom(self) -> float:

@@ -229,7 +229,8 @@ def as_target(policy: Any) -> TargetPolicy:
 
 
 def _choices(log: Log, policy: Policy) -> Ints:
-    observed = log.observed
+    # While learning, a policy may read the adjusting columns too.
+    observed = log if policy.schema == log.schema else log.observed
     if policy.schema == observed.schema:
         return policy.choose(observed.states, log.allowed)
     states, allowed = observed.states, log.allowed
