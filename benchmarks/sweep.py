@@ -1,8 +1,9 @@
 """Every feature through Python and through the command line, on a small and a large input, beside its peer.
 
-    python benchmarks/sweep.py [start] [logs] [solve] [plan] [explore] [bandit] [reproduce]
+    python benchmarks/sweep.py [start] [logs] [questions] [shapes] [solve] [plan] [explore] [bandit] [reproduce]
 
-`logs` is read_log, learn, evaluate, act and diagnose. The inputs are made here and nowhere else: tune nothing on them.
+`logs` is read_log, learn, evaluate, act and diagnose. `questions` is their options, and `shapes` the other kinds of
+log; both begin with a plain run of the same size. The inputs are made here and nowhere else: tune nothing on them.
 A command's time includes starting, reading and writing; the times of Python and of the peer are the call alone. A slow
 peer does a share of the work, and its time is scaled up in proportion, which favours it. A peer that is not installed
 (see peers/*.txt) is left out. After a change to a kernel, run twice, since a large input may be the first to need it.
@@ -31,6 +32,8 @@ PEERS = HERE.parent / ".peers"
 BELLFIT = Path(sys.executable).with_name("bellfit")
 GAMMA, SEED = 0.9, 907
 WATERINGS = np.array(["wait", "drip", "flood"])
+RULE = "CASE WHEN moisture < 0.3 THEN 'flood' WHEN moisture < 0.55 THEN 'drip' ELSE 'wait' END"
+OPTION_ROWS = (1000, 20_000)
 
 
 def orchards(rows, probes, days=20):
@@ -53,6 +56,27 @@ def orchards(rows, probes, days=20):
         columns |= {"action": WATERINGS[action], "reward": reward.round(2), "truncated": day == days - 1}
         tables.append(pl.DataFrame(columns))
     return pl.concat(tables).sort("episode", "step")
+
+
+def other_shapes(rows):
+    """Yield the name, the table and the reading options of each kind of log, all made from the orchards'."""
+    import polars as pl
+
+    rng, table = np.random.default_rng(SEED), orchards(rows, probes=2).drop("target_action")
+    litres = pl.col("action").replace_strict(WATERINGS, [0.0, 12.0, 35.0])
+    yield "plain", table, {}
+    habit = WATERINGS[(table["moisture"] < 0.35).cast(int).to_numpy()]
+    yield "propensities", table.with_columns(propensity=1 / 6 + (table["action"].to_numpy() == habit) / 2), {}
+    yield "a farm that adjusts", table.with_columns(farm=pl.col("episode") % 10), {"adjust": "farm"}
+    yield "a hidden state, for history", table.drop("moisture"), {}
+    yield "a second outcome", table.with_columns(litres=litres), {"outcomes": "litres"}
+    yield "amounts", table.with_columns(action=(litres + rng.uniform(0, 12, rows)).round(2)), {"continuous": True}
+    hours = pl.Series(rng.integers(12, 37, rows)).cum_sum()
+    yield "uneven times", table.with_columns(step=hours), {"per": 24}
+    yield "one long record", orchards(rows, probes=2, days=rows).drop("target_action"), {}
+    days = table.drop("episode", "step", "truncated")
+    yield "one step", days, {"horizon": 1}
+    yield "one step, counted", days.with_columns(plots=rng.integers(1, 6, rows)), {"horizon": 1, "count": "plots"}
 
 
 def dam(levels, prices, releases):
@@ -160,9 +184,10 @@ def timed(job, least=1):
     return min(times)
 
 
-def run(*command):
+def run(*command, **variables):
     """Run a program that can import this file, and return what it prints."""
-    environment = os.environ | {"PYTHONPATH": str(HERE)}
+    folders = filter(None, [str(HERE), os.getenv("PYTHONPATH")])
+    environment = os.environ | variables | {"PYTHONPATH": os.pathsep.join(folders)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)  # Or each command would compile every library that it imports.
     done = subprocess.run(list(map(str, command)), env=environment, capture_output=True, text=True, check=False)
     if done.returncode:
@@ -201,12 +226,13 @@ def start(scratch):
     helping = timed(partial(run, BELLFIT, "--help"), least=5)
     importing = timed(partial(run, sys.executable, "-c", "import sklearn.ensemble, pandas, matplotlib.pyplot"), least=3)
     learning = timed(partial(run, BELLFIT, "learn", log, "--gamma", GAMMA, "--out", scratch / "out"), least=3)
-    ratio = learning.wall / importing.wall
-    print_header("new process", "s (CPU)", "target", "met")
-    print_row("`bellfit --help`", helping, "0.3 s", "yes" if helping.wall <= 0.3 else "no")
-    print_row("importing `sklearn.ensemble`, `pandas` and `matplotlib.pyplot`", importing, "-", "-")
-    met = f"{'yes' if ratio <= 2 else 'no'}: {ratio:.1f} times"
-    print_row("`bellfit learn`, 1,000 rows", learning, "2 times the imports", met)
+    print_header("new process", "s (CPU)")
+    print_row("`bellfit --help`", helping)
+    print_row("importing `sklearn.ensemble`, `pandas` and `matplotlib.pyplot`", importing)
+    print_row("`bellfit learn`, 1,000 rows", learning)
+    demo = partial(run, BELLFIT, "demo", "--out", scratch / "demo")
+    print_row("`bellfit demo`", timed(demo, least=2))
+    print_row("`bellfit demo`, compiling included", timed(partial(demo, NUMBA_CACHE_DIR=str(scratch / "cache"))))
 
 
 def one_log(scratch, rows, probes, small):
@@ -238,7 +264,7 @@ def one_log(scratch, rows, probes, small):
     row("act", job=partial(policy.act, table), command=command, peer="scikit-learn `predict`", theirs=predicting)
 
     target = {"gamma": GAMMA, "target_action": "target_action"}
-    command = path, "--target-action", "target_action", *options
+    command = path, "--target-action", "target_action", "--gamma", GAMMA, "--out", scratch / "scored"
     scoring = timed(partial(Peer, embedded, GAMMA, done, chances, trees=10)).times(needed / done)
     job = partial(bellfit.evaluate, log, **target)
     row("evaluate", job=job, command=command, peer=f"scikit-learn FQE, {share}", theirs=scoring)
@@ -249,6 +275,78 @@ def logs(scratch):
     header()
     one_log(scratch, 1000, probes=2, small=True)
     one_log(scratch, 100_000, probes=5, small=False)
+
+
+def flags(options):
+    """Return the command line's form of some keywords."""
+    words = []
+    for name, value in options.items():
+        if isinstance(value, dict):
+            words += [f"--{name.removesuffix('s')}={key}={number}" for key, number in value.items()]
+        else:
+            words.append(f"--{name}" if value is True else f"--{name}={value}")
+    return words
+
+
+def trained_rule(frame):
+    """A user's own way of training, for `evaluate(fit=)`."""
+    limit = frame.filter(action="drip")["moisture"].median()
+    return lambda states: WATERINGS[(states["moisture"].to_numpy() < limit).astype(int)]
+
+
+def questions_of(scratch, rows, small):
+    import polars as pl
+
+    import bellfit
+
+    table, path = orchards(rows, probes=2).drop("target_action"), scratch / "log.csv"
+    table = table.with_columns(litres=pl.col("action").replace_strict(WATERINGS, [0.0, 12.0, 35.0]))
+    table.write_csv(path)
+    log, rule = bellfit.read_log(path, outcomes="litres"), bellfit.Rule(RULE)
+
+    def row(feature, policies=(), naming=(), **options):
+        job = partial(getattr(bellfit, feature), log, *policies, gamma=GAMMA, **options)
+        command = path, "--outcomes=litres", f"--gamma={GAMMA}", "--out", scratch / feature, *naming, *flags(options)
+        compare(feature, " ".join([f"{rows:,} rows", *flags(options)]), small, job, command)
+
+    for options in ({}, {"baseline": "drip"}, {"confounding": 1.5}, {"by": "soil"}):
+        row("evaluate", [rule], ["--rule", RULE], **options)
+    compare("evaluate", f"{rows:,} rows, `fit=`", small, partial(bellfit.evaluate, log, fit=trained_rule, gamma=GAMMA))
+    policies = {"rule": rule, "wait": bellfit.Always("wait"), "drip": bellfit.Always("drip")}
+    row("compare", [policies], ["--rule", RULE, "--always=wait", "--always=drip"])
+    budgets = {"limits": {"litres": 60}}, {"shares": {"drip": 0.2}}
+    for options in ({}, {"confounding": 1.5}, *budgets, {"method": "tree", "depth": 3}):
+        row("learn", **options)
+
+    policy = bellfit.load_policy(file := scratch / "learn" / "policy.bellfit")
+    command = file, path, "--values", "--out", scratch / "actions.csv"
+    compare("act", f"{rows:,} rows --values", small, partial(policy.q, table), command)
+    compare("to_sql", "a tree of depth 3", small, policy.to_sql)
+
+
+def questions(scratch):
+    header()
+    for rows in OPTION_ROWS:
+        questions_of(scratch, rows, small=rows == OPTION_ROWS[0])
+
+
+def shapes_of(scratch, rows, small):
+    import bellfit
+
+    for name, table, reading in other_shapes(rows):
+        table.write_csv(path := scratch / "log.csv")
+        log, command = bellfit.read_log(path, **reading), (path, "--gamma", GAMMA, *flags(reading))
+        row = partial(compare, name=f"{rows:,} rows, {name}", small=small)
+        row("learn", job=partial(bellfit.learn, log, gamma=GAMMA), command=(*command, "--out", scratch / "out"))
+        if "continuous" in reading:
+            job = partial(bellfit.evaluate, log, bellfit.Shift(1), gamma=GAMMA)
+            row("evaluate", job=job, command=(*command, "--shift=1"))
+
+
+def shapes(scratch):
+    header()
+    for rows in OPTION_ROWS:
+        shapes_of(scratch, rows, small=rows == OPTION_ROWS[0])
 
 
 def solve(scratch):
@@ -308,6 +406,10 @@ def explore(scratch):
         job, command = partial(job, features=world.bumps), (*command, "--features", f"{file}:world.bumps")
         name += f", {world.features.shape[2]} features"
         compare("explore", name, small, job, command, peer, theirs and theirs.times(episodes / done))
+    for small, episodes in ((True, 20), (False, 300)):
+        job = partial(bellfit.explore, gymnasium.make("Acrobot-v1"), method="q-lambda", episodes=episodes)
+        command = "Acrobot-v1", "--method", "q-lambda", "--episodes", episodes, "--out", scratch / "out"
+        compare("explore", f"{episodes} episodes of Acrobot, on tiles", small, job, command)
 
 
 def bandit(scratch):
@@ -338,7 +440,7 @@ def reproduce(scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (start, logs, solve, plan, explore, bandit, reproduce)}
+    parts = {part.__name__: part for part in (start, logs, questions, shapes, solve, plan, explore, bandit, reproduce)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("parts", nargs="*", help="all by default")
     names = parser.parse_args().parts or parts
