@@ -76,7 +76,9 @@ def other_shapes(rows):
     yield "one long record", orchards(rows, probes=2, days=rows).drop("target_action"), {}
     days = table.drop("episode", "step", "truncated")
     yield "one step", days, {"horizon": 1}
-    yield "one step, counted", days.with_columns(plots=rng.integers(1, 6, rows)), {"horizon": 1, "count": "plots"}
+    coarse = days.select("soil", pl.col("moisture").round(1), "action", pl.col("reward").round())
+    counts = coarse.group_by(coarse.columns, maintain_order=True).len("plots")
+    yield "one step, rounded and counted", counts, {"horizon": 1, "count": "plots"}
 
 
 def dam(levels, prices, releases):
