@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 Gamma = Annotated[
     float | None,
-    typer.Option(help="How much a reward one row later counts, from 0 to 1. Default: 0.99, or 1 with --horizon."),
+    typer.Option(help="How much a reward one row, or one --per, later counts. Default: 0.99, or 1 with --horizon."),
 ]
 
 Level = Annotated[float, typer.Option(metavar="P", help="How often an interval is to hold the true value.")]
@@ -67,6 +67,11 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
         say()
         header = [result.names.reward, "estimate", f"{100 * result.level:g}% interval"]
         print_table(header + ["true value"] * bool(truth), rows)
+    if result.limits:
+        say()
+        header = ["limit on", "at most", "policy", "baseline", "holds"]
+        print_table(header, [[cell.replace("`", "") for cell in row] for row in result.limit_rows()])
+    show_outcomes(result)
     say(f"\nStrength of the evidence: {result.verdict}")
     say_list(result.reasons)
     if result.advice:
@@ -78,6 +83,15 @@ def show_result(result: "Result", written: Sequence[Path], truth: Mapping[str, f
     show_subgroups(result)
     show_log(result)
     say_written(written)
+
+
+def show_outcomes(result: "Result", title: str = "") -> None:
+    if result.on_per_step:
+        say(title and f"\n{title}")
+        say_wrapped(result.on_per_step)
+    if rows := result.outcome_rows():
+        say(title and f"\n{title}")
+        print_table(["outcome", "policy", "baseline", "difference"], rows)
 
 
 def show_subgroups(result: "Result", title: str = "") -> None:
@@ -92,9 +106,12 @@ def show_log(result: "Result") -> None:
     some = f". {scored:,} of the episodes were scored." if scored < log.episodes else ""
     say(f"\nLog: {log.transitions:,} decisions in {log.episodes:,} episodes{some}")
     say_wrapped(f"State columns: {', '.join(names)}" + (f" and {more:,} more" if more > 0 else ""))
-    if log.adjusting_columns:
-        say_wrapped(f"Adjusting columns, which the policy never sees: {', '.join(log.adjusting_columns)}")
-    say(f"Discount: {result.gamma:g}" + (f". Method: {result.method}" if result.method else ""))
+    if result.history_columns:
+        say_wrapped(f"From each episode's earlier rows: {', '.join(result.history_columns)}")
+    if result.adjusting_columns:
+        say_wrapped(f"Adjusting columns, which the policy never sees: {', '.join(result.adjusting_columns)}")
+    per = f" per {result.names.per}" if result.names.per else ""
+    say(f"Discount: {result.gamma:g}{per}" + (f". Method: {result.method}" if result.method else ""))
     say_list(log.notes)
 
 

@@ -17,6 +17,7 @@ from bellfit.cli.answer import (
     say_wrapped,
     say_written,
     show_log,
+    show_outcomes,
     show_subgroups,
 )
 from bellfit.cli.log_options import LogReader, with_log_options
@@ -95,5 +96,6 @@ def _show(comparison: "Comparison") -> None:
         for sentence in result.reasons + result.advice
     )
     for name, result in comparison.items():
+        show_outcomes(result, name)
         show_subgroups(result, name)
     show_log(first)

@@ -1,11 +1,13 @@
 """`bellfit learn`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from bellfit.cli.answer import Baseline, By, Confounding, Gamma, Level, deliver
+from bellfit.cli.limits import Limits, Shares, named_numbers
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 from bellfit.workflows.methods import METHODS
@@ -24,6 +26,8 @@ def command(
     no_history: Annotated[
         bool, typer.Option("--no-history", help="Keep the policy to each row alone, without the rows before it.")
     ] = False,
+    limit: Limits = None,
+    share: Shares = None,
     baseline: Baseline = None,
     confounding: Confounding = 1.0,
     by: By = None,
@@ -38,6 +42,9 @@ def command(
     from bellfit.workflows.learn import learn
     from bellfit.workflows.result import FILES
 
+    limits = named_numbers("--limit", limit)
+    shares = named_numbers("--share", share)
+    read = replace(read, outcomes=[*(read.outcomes or ()), *limits] or None)
     check_outputs("learn", out, FILES, [read.path])
     with progress_bar() as progress:
         progress("reading", 0, 1)
@@ -45,5 +52,6 @@ def command(
         log = read(filter(None, [other]))
         options: dict[str, Any] = {"gamma": gamma, "method": method, "level": level, "seed": seed}
         options |= {"depth": depth, "history": not no_history, "confounding": confounding, "by": by}
+        options |= {"limits": limits, "shares": shares}
         result = learn(log, baseline=other, **options, cluster=cluster, progress=progress)
     deliver(result, out, json)

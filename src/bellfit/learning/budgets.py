@@ -1,23 +1,26 @@
 """The learner that keeps within limits, by putting a price on each cost (Altman, 1999).
 
 The policy is greedy for q(reward) - sum price * q(cost). Each price is the least at which the upper end of the
-cost's interval is within its limit, so the budget goes to those who gain most for what they cost.
+cost's interval is within its limit, so the budget goes to those who gain most for what they cost. The fitted values
+forecast what a price would spend, and the estimator checks only the few prices that the forecast picks.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 
 from bellfit.approx.blend import BlendFunction
 from bellfit.approx.protocol import QFunction
-from bellfit.base.arrays import Floats
+from bellfit.approx.support import eligible_actions
+from bellfit.base.arrays import Floats, Ints
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
+from bellfit.learning.accounts import ROUNDING, Account, Check, Spending
 from bellfit.learning.folds import Folds
 from bellfit.learning.last_backup import LastBackup, one_step
-from bellfit.learning.learner import Learned, Learner, Spending
+from bellfit.learning.learner import Learned, Learner
 from bellfit.learning.limits import Limit
 from bellfit.learning.scores import Occupancy
 from bellfit.learning.settings import SETTINGS
@@ -25,76 +28,210 @@ from bellfit.learning.trees import Trees
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.ope.choice import Automatic
-from bellfit.ope.estimate import Estimate, Nuisances
-from bellfit.ope.interval import Interval, Uncertainty
 from bellfit.ope.problem import Problem
 from bellfit.ope.structure import LogStructure
-from bellfit.policies.policy import Policy
+from bellfit.policies.policy import Policy, greedy
 from bellfit.policies.targets import LearnedTarget
-from bellfit.tables.table import shown
 
-_ROUNDING = 1e-9
 _DEAREST = 1 - 1e-4  # on the scale from 0 to 1, on which prices are sought
+_SLACK = 0.3  # of the interval's reach. A policy that leaves no more of a limit unspent ends the search.
+_CHECKS = (3, 7)  # after which the search ends: if some policy kept to the limits, and if none did
+_SLOPES = (0.5, 3.0)  # of the checked spend against the forecast one
+_SATURATED = 0.002  # of the forecast's range, within which a higher price saves nothing more
 
 
-class _Account:
-    """What policies spend of one limit."""
+@dataclass(frozen=True, eq=False)
+class _Trial:
+    """A policy that the estimator has checked."""
 
-    def __init__(self, limit: Limit, structure: LogStructure, rng: np.random.Generator) -> None:
-        self.limit = limit
-        self.structure = structure.changed(limit.as_reward, models=False)
+    prices: Floats
+    backup: LastBackup
+    choices: Ints
+    checks: list[Check]
+
+    @property
+    def excess(self) -> Floats:
+        return np.array([check.excess for check in self.checks])
+
+    @property
+    def reach(self) -> Floats:
+        return np.array([check.rough[2] - check.rough[0] for check in self.checks])
+
+    @property
+    def holds(self) -> bool:
+        return bool((self.excess <= ROUNDING).all())
+
+    @property
+    def is_tight(self) -> bool:
+        return self.holds and bool((self.excess >= -_SLACK * self.reach)[self.prices > 0].all())
+
+
+class _Auditor:
+    """Checks policies against the limits."""
+
+    def __init__(
+        self, limits: tuple[Limit, ...], structure: LogStructure, depth: int | None, rng: np.random.Generator
+    ) -> None:
+        self.limits = limits
+        self.structure = structure
+        self.depth = depth
+        self.occupancy = Occupancy(structure)
+        self._accounts = [Account(structure, limit.as_reward, models=False) for limit in limits]
+        self._rng = rng
         self._seed = rng.integers(2**32)  # Every policy gets the same draws, so that spending falls with the price.
 
-    def estimate(self, policy: Policy) -> Estimate:
-        problem = Problem(self.structure, LearnedTarget(policy))
-        return Automatic().estimate(problem, np.random.default_rng(self._seed))
+    def shaped(self, backup: LastBackup) -> tuple[Policy, Ints]:
+        if self.depth is None:
+            return backup.policy, backup.choices
+        tree = Trees(Folds(self.structure, backup, 0, self._rng), priced=True).fitted(self.depth)
+        return tree.policy, tree.choices
 
-    def spend(self, estimate: Estimate) -> Interval:
-        """Allow for noise and for the fit's error. A policy that leaves the log is refused when it is scored."""
-        data = self.structure.data
-        decisions = sum(data.store.map(_total_weight, estimate.nuisances))
-        reach = Uncertainty.of(estimate, self.structure.bounds).half_width(SETTINGS.limit_level)
-        return Interval(*(self.limit.spend(estimate.value + side * reach, decisions) for side in (0, -1, 1)))
-
-    def excess(self, policy: Policy) -> float:
-        return (self.spend(self.estimate(policy)).high or 0.0) - self.limit.most
-
-    def values(self, policy: Policy, learner: Learner, rng: np.random.Generator) -> QFunction:
-        """Fit the cost's q under this policy, on the first part."""
-        structure = self.structure
-        v = structure.data.fetch(self.estimate(policy).nuisances[0]).v
-        regression = one_step(structure.log, structure.log.bellman_targets(v, structure.gamma))
-        return learner.fit(LogStructure(Dataset.of(regression), 0.0, rng), rng, silent).policy.function
-
-
-def _total_weight(fit: Nuisances) -> float:
-    return float(fit.weights.sum())
+    def tried(self, prices: Floats, backup: LastBackup) -> _Trial:
+        policy, choices = self.shaped(backup)
+        source = Problem(self.structure, LearnedTarget(policy))
+        checks = []
+        for limit, account in zip(self.limits, self._accounts, strict=True):
+            problem = account.problem(source)
+            estimate = Automatic().estimate(problem, np.random.default_rng(self._seed))
+            checks.append(Check(limit, account, problem, estimate))
+        return _Trial(prices, backup, choices, checks)
 
 
 @dataclass(frozen=True, eq=False)
 class _Market:
-    """The greedy policies at prices near those that the backup was fitted with."""
+    """The greedy policies at prices near those that a backup was fitted with, and forecasts of what they spend."""
 
-    backup: LastBackup
-    fitted_prices: Floats
-    costs: list[QFunction]
+    auditor: _Auditor
+    base: _Trial
+    costs: list[QFunction]  # under the base's policy
 
     def at(self, prices: Floats) -> LastBackup:
-        policy = self.backup.policy
+        policy = self.base.backup.policy
         parts = (policy.function, *self.costs)
-        function = BlendFunction(parts, np.append(1.0, self.fitted_prices - prices))
-        values = BlendFunction(parts, np.append(1.0, self.fitted_prices))
-        offset = np.einsum("c,cpa->pa", self.fitted_prices - prices, self.cost_values)
-        return self.backup.shifted(replace(policy, function=function, values=values), offset)
+        function = BlendFunction(parts, np.append(1.0, self.base.prices - prices))
+        values = BlendFunction(parts, np.append(1.0, self.base.prices))
+        return self.base.backup.shifted(replace(policy, function=function, values=values), self._offset(prices))
+
+    def _offset(self, prices: Floats) -> Floats:
+        return np.asarray(np.einsum("c,cpa->pa", self.base.prices - prices, self._cost_values))
 
     @cached_property
-    def cost_values(self) -> Floats:
-        return np.array([cost(self.backup.source.states) for cost in self.costs])
+    def _cost_values(self) -> Floats:
+        return np.array([cost(self.base.backup.source.states) for cost in self.costs])
 
-    def price(self, index: int, place: float) -> float:
-        """Stretch a place from 0 to 1 over all prices. Halfway, a typical gain just pays for a typical cost."""
-        gain, cost = (np.ptp(q, axis=1).mean() or 1.0 for q in (self.backup.q, self.cost_values[index]))
-        return float((self.fitted_prices[index] or gain / cost) * place / (1 - place))
+    @cached_property
+    def _counts(self) -> Floats:
+        return self.base.backup.policy.counts(self.base.backup.source.states)
+
+    @cached_property
+    def _scales(self) -> Floats:
+        """The prices at which a typical gain just pays for a typical cost, or those of the fit."""
+        gain, *costs = (np.ptp(q, axis=1).mean() or 1.0 for q in (self.base.backup.q, *self._cost_values))
+        return np.where(self.base.prices > 0, self.base.prices, gain / np.array(costs))
+
+    def prices(self, places: Floats) -> Floats:
+        """Stretch places from 0 to 1 over all prices."""
+        return self._scales * places / (1 - places)
+
+    def choices(self, places: Floats) -> Ints:
+        backup = self.base.backup
+        if self.auditor.depth is not None:
+            return self.auditor.shaped(self.at(self.prices(places)))[1]
+        eligible = eligible_actions(self._counts, backup.source.allowed, backup.policy.min_rows)
+        return greedy(backup.q + self._offset(self.prices(places)), eligible, self._counts)
+
+    def forecast(self, choices: Ints) -> tuple[Floats, float]:
+        """Return how much more than the base these choices spend and earn, by the performance difference lemma."""
+        point = self.auditor.structure.log.point
+        visits = self.auditor.occupancy.of(choices)
+        own, base = choices[point], self.base.choices[point]
+        more = (self._cost_values[:, point, own] - self._cost_values[:, point, base]) @ visits
+        charged = (self.base.backup.q[point, own] - self.base.backup.q[point, base]) @ visits
+        pairs = zip(self.auditor.limits, more.tolist(), strict=True)
+        spent = [limit.spend(value, visits.sum()) - limit.spend(0, 1) for limit, value in pairs]
+        return np.array(spent), float(charged + self.base.prices @ more)
+
+    def clearing(self, room: Floats) -> Floats:
+        """Return the least places whose forecast spends are within `room`. The last sweeps only raise them."""
+        places = np.zeros(len(room))
+        for sweep in range(1 if len(room) == 1 else SETTINGS.price_sweeps):
+            before = places.copy()
+            for index in range(len(room)):
+                low = places[index] if sweep > 1 else 0.0
+                places[index] = _least_place(partial(self._spent, places, index), room[index], low)
+            if np.array_equal(places, before):
+                break
+        return places
+
+    def _spent(self, places: Floats, index: int, place: float) -> float:
+        return float(self.forecast(self.choices(_with(places, index, place)))[0][index])
+
+    def marginal(self, places: Floats) -> Floats:
+        """Return the prices. The dearest only says to spend the least, so it gives way to the first that does so."""
+        sane = places.copy()
+        for index in np.flatnonzero(places == _DEAREST).tolist():
+            spent = partial(self._spent, places, index)
+            least = spent(_DEAREST)
+            sane[index] = _least_place(spent, least + _SATURATED * (spent(0.0) - least), 0.0)
+        return self.prices(sane)
+
+    def curve(self, places: Floats, index: int) -> Floats:
+        """Return (prices, 2): how much more each other price of one limit spends and earns than the chosen one."""
+        others = np.append(np.linspace(_DEAREST, 0, SETTINGS.curve_prices), places[index])
+        forecasts = (self.forecast(self.choices(_with(places, index, place))) for place in others)
+        points = np.array([[spent[index], earned] for spent, earned in forecasts])
+        return np.unique(points - points[-1], axis=0)
+
+
+def _with(places: Floats, index: int, place: float) -> Floats:
+    return np.where(np.arange(len(places)) == index, place, places)
+
+
+def _least_place(spent: Callable[[float], float], room: float, low: float) -> float:
+    """Return the least place from `low` on that is found to spend within the room, or else the dearest."""
+    from scipy.optimize import brentq
+
+    fitting = [_DEAREST]
+
+    @cache
+    def excess(place: float) -> float:
+        over = spent(place) - room
+        if over <= 0:
+            fitting.append(place)
+        return over
+
+    if excess(low) > 0 >= excess(_DEAREST):
+        brentq(excess, low, _DEAREST, xtol=SETTINGS.price_tolerance, maxiter=SETTINGS.price_steps, disp=False)
+    return min(fitting)
+
+
+def _settled(market: _Market) -> tuple[Floats, _Trial]:
+    """Anchor the forecast on the last check, and check the prices that it picks, until a policy just keeps within."""
+    last = market.base
+    last_spent: Floats = np.zeros(len(last.checks))
+    slopes: Floats = np.ones(len(last.checks))
+    caution = _SLACK / 2
+    found: list[tuple[Floats, _Trial]] = []
+    for _ in range(_CHECKS[1]):
+        places = market.clearing(last_spent - (last.excess + caution * last.reach) / slopes)
+        choices = market.choices(places)
+        trial = next((one for _, one in found if np.array_equal(one.choices, choices)), None)
+        is_new = trial is None
+        trial = trial or market.auditor.tried(market.prices(places), market.at(market.prices(places)))
+        if is_new:
+            found.append((places, trial))
+        is_done = len(found) >= _CHECKS[0] or not is_new
+        if trial.is_tight or (is_done and any(one.holds for _, one in found)):
+            break
+        spent = market.forecast(trial.choices)[0]
+        is_far = np.abs(spent - last_spent) > trial.reach  # Over a short step the estimator's own jitter would lead.
+        ratios = (trial.excess - last.excess) / np.where(is_far, spent - last_spent, 1)
+        slopes = np.where(is_far, ratios.clip(*_SLOPES), slopes)
+        caution *= 2 if len(found) > 1 and not trial.holds else 1
+        last, last_spent = trial, spent
+    if holding := [pair for pair in found if pair[1].holds]:
+        return max(holding, key=lambda pair: market.forecast(pair[1].choices)[1])
+    return min(found, key=lambda pair: float(np.max(pair[1].excess / (last.reach + ROUNDING))))
 
 
 @dataclass(frozen=True)
@@ -105,95 +242,50 @@ class Budgeted:
     depth: int | None  # where the policy is to be a tree
 
     def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned:
-        accounts = [_Account(limit, structure, rng) for limit in self.limits]
+        auditor = _Auditor(self.limits, structure, self.depth, rng)
         learned = self.inner.fit(structure, rng, progress)
         assert learned.backup is not None
-        shaped = partial(self._shaped, structure, rng)
-        prices: Floats = np.zeros(len(accounts))
-        backup = learned.backup
-        curves: list[Floats | None] = [None] * len(accounts)
-        is_free = all(account.excess(shaped(backup)) <= 0 for account in accounts)
+        progress("keeping to the budget", 0, 2)
+        free = auditor.tried(np.zeros(len(self.limits)), learned.backup)
+        if free.holds:
+            return replace(learned, spending=tuple(Spending(check, 0.0, None) for check in free.checks))
+        market = self._market(auditor, free, rng)
         # Over many steps a price also changes what follows, so the values are fitted again at the first prices found.
-        for done in range(0 if is_free else 1 + (not structure.log.terminated.all())):
-            progress("keeping to the budget", done, 2)
-            if done:
-                learned = self.inner.fit(structure.changed(partial(_charged, self.limits, prices)), rng, progress)
+        if not structure.log.terminated.all():
+            prices = market.marginal(market.clearing(-free.excess))
+            learned = self.inner.fit(structure.changed(partial(_charged, self.limits, prices)), rng, progress)
             assert learned.backup is not None
-            costs = [account.values(learned.policy, self.of_costs, rng) for account in accounts]
-            market = _Market(learned.backup, prices, costs)
-            prices = _clearing_prices(market, accounts, shaped)
-            backup = market.at(prices)
-            curves = [_curve(market, prices, index, account) for index, account in enumerate(accounts)]
-        policy = shaped(backup)
-        spends = [account.spend(account.estimate(policy)) for account in accounts]
-        for limit, spend in zip(self.limits, spends, strict=True):
-            _refuse_if_unmet(limit, spend)
-        spending = tuple(map(Spending, self.limits, spends, prices.tolist(), curves))
-        return Learned(backup.policy, learned.trials, backup, spending=spending)
+            market = self._market(auditor, auditor.tried(prices, learned.backup), rng)
+        progress("keeping to the budget", 1, 2)
+        places, trial = _settled(market)
+        for check in trial.checks:
+            _refuse_if_unmet(check, len(self.limits) > 1)
+        curves = [market.curve(places, index) for index in range(len(places))]
+        spending = tuple(map(Spending, trial.checks, market.marginal(places).tolist(), curves))
+        return Learned(trial.backup.policy, learned.trials, trial.backup, spending=spending)
 
-    def _shaped(self, structure: LogStructure, rng: np.random.Generator, backup: LastBackup) -> Policy:
-        if self.depth is None:
-            return backup.policy
-        return Trees(Folds(structure, backup, 0, rng), priced=True).fitted(self.depth).policy
+    def _market(self, auditor: _Auditor, base: _Trial, rng: np.random.Generator) -> _Market:
+        return _Market(auditor, base, [self._cost_values(check, rng) for check in base.checks])
+
+    def _cost_values(self, check: Check, rng: np.random.Generator) -> QFunction:
+        """Fit the cost's q under the checked policy, on the first part."""
+        structure = check.account.structure
+        v = structure.data.fetch(check.estimate.nuisances[0]).v
+        regression = one_step(structure.log, structure.log.bellman_targets(v, structure.gamma))
+        return self.of_costs.fit(LogStructure(Dataset.of(regression), 0.0, rng), rng, silent).policy.function
 
 
 def _charged(limits: tuple[Limit, ...], prices: Floats, log: Log) -> Log:
     return replace(log, reward=log.reward - prices @ [limit.costs(log) for limit in limits])
 
 
-def _clearing_prices(market: _Market, accounts: list[_Account], shaped: Callable[[LastBackup], Policy]) -> Floats:
-    """Settle one price at a time. The last sweep only raises them, until every limit holds."""
-    prices = market.fitted_prices.copy()
-
-    def excess(index: int, place: float) -> float:
-        prices[index] = market.price(index, place)
-        return accounts[index].excess(shaped(market.at(prices)))
-
-    places = np.zeros(len(accounts))
-    for sweep in range(1 if len(accounts) == 1 else SETTINGS.price_sweeps):
-        for index in range(len(accounts)):
-            places[index] = _least_place(partial(excess, index), places[index] if sweep > 1 else 0.0)
-            prices[index] = market.price(index, places[index])
-    return prices
-
-
-def _least_place(excess: Callable[[float], float], low: float) -> float:
-    """Return the least place from `low` on that is found to have no excess, or else the dearest."""
-    from scipy.optimize import brentq
-
-    known: dict[float, float] = {}
-
-    def remembered(place: float) -> float:
-        if place not in known:
-            known[place] = excess(place)
-        return known[place]
-
-    if remembered(low) > 0 >= remembered(_DEAREST):
-        brentq(remembered, low, _DEAREST, xtol=SETTINGS.price_tolerance, maxiter=SETTINGS.price_steps, disp=False)
-    return min((place for place, over in known.items() if over <= 0), default=_DEAREST)
-
-
-def _refuse_if_unmet(limit: Limit, spend: Interval) -> None:
-    assert spend.estimate is not None
-    if spend.estimate > limit.most + _ROUNDING * (1 + abs(limit.most)):
+def _refuse_if_unmet(check: Check, has_others: bool) -> None:
+    """A limit that lies inside the least spend's interval may be met, so it gets that policy and a warning."""
+    limit = check.limit
+    least, low, high = (0.0, 0.0, 0.0) if check.is_costless else check.rough
+    if low > limit.most + ROUNDING * (1 + abs(limit.most)):
         raise InputError(
-            f"No policy that the log supports keeps {shown(limit.name)} to {limit.most:g}. The least that it can "
-            f"reach is about {spend.estimate:.3g}. Raise the limit to {spend.high:.3g} or more."
+            f"No policy that the log supports keeps {limit.subject} to {limit.most:g}"
+            f"{' beside the other limits' * has_others}. The least that it can reach is about {least:.3g}. "
+            f"Raise the limit to {high:.3g} or more."
         )
-
-
-def _curve(market: _Market, prices: Floats, index: int, account: _Account) -> Floats:
-    """Return (prices, 2): by the fitted values, how much more each other price spends and earns than the chosen one."""
-    occupancy = Occupancy(account.structure)
-    point = account.structure.log.point
-    chosen = market.at(prices).choices[point]
-    rewards = market.at(0 * prices).q
-    curve = []
-    for place in np.linspace(_DEAREST, 0, SETTINGS.curve_prices):
-        choices = market.at(np.where(np.arange(len(prices)) == index, market.price(index, place), prices)).choices
-        visits = occupancy.of(choices)
-        more, gain = (
-            visits @ (q[point, choices[point]] - q[point, chosen]) for q in (market.cost_values[index], rewards)
-        )
-        curve.append([account.limit.spend(float(more), visits.sum()) - account.limit.spend(0, 1), gain])
-    return np.array(curve)

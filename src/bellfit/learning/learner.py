@@ -5,11 +5,9 @@ from typing import Protocol
 
 import numpy as np
 
-from bellfit.base.arrays import Floats
 from bellfit.base.progress import Progress
+from bellfit.learning.accounts import Spending
 from bellfit.learning.last_backup import LastBackup
-from bellfit.learning.limits import Limit
-from bellfit.ope.interval import Interval
 from bellfit.ope.structure import LogStructure
 from bellfit.policies.cross_fitted import CrossFitted
 from bellfit.policies.policy import Policy
@@ -24,16 +22,6 @@ class Trial:
     weight: float  # its share in the returned policy's values
     bvft: float | None = None  # its tournament score on held-out rows; lower is better
     diverged: bool = False
-
-
-@dataclass(frozen=True, eq=False)
-class Spending:
-    """How a policy stands with one limit."""
-
-    limit: Limit
-    spend: Interval
-    price: float  # the reward that one more unit of cost would buy. For a share, a unit is one more such decision.
-    curve: Floats | None  # (prices, 2) how much more other prices would spend and earn; None if no limit binds
 
 
 @dataclass(frozen=True, eq=False)

@@ -27,6 +27,21 @@ class Limit(ABC):
     def spend(self, value: float, decisions: float) -> float:
         """From the value of the costs, and the discounted number of decisions, to the unit of `most`."""
 
+    @property
+    @abstractmethod
+    def subject(self) -> str:
+        """What a message calls the thing that is limited."""
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        """The least and the most that a spend can be."""
+        return (-np.inf, np.inf)
+
+    @property
+    def idle(self) -> float:
+        """The cost of a decision that spends nothing."""
+        return 0.0
+
     def as_reward(self, log: Log) -> Log:
         return replace(log, reward=self.costs(log))
 
@@ -36,13 +51,20 @@ class OutcomeLimit(Limit):
     def __post_init__(self) -> None:
         check_number(f"The limit on {shown(self.name)}", self.most, minimum=-np.inf)
 
-    def costs(self, log: Log) -> Floats:
+    @property
+    def subject(self) -> str:
+        return shown(self.name)
+
+    def column(self, log: Log) -> str:
         name = next((name for name in log.outcome_names if fold(name) == fold(str(self.name))), None)
         if name is None:
             raise InputError(
                 f"The limit names {shown(self.name)}, which is no outcome. Read the log with it in outcomes."
             )
-        return log.with_outcome(name).reward
+        return name
+
+    def costs(self, log: Log) -> Floats:
+        return log.with_outcome(self.column(log)).reward
 
     def spend(self, value: float, decisions: float) -> float:
         return value
@@ -54,6 +76,18 @@ class ShareLimit(Limit):
 
     def __post_init__(self) -> None:
         check_number(f"The share of {shown(self.name)}", self.most, minimum=0, maximum=1)
+
+    @property
+    def subject(self) -> str:
+        return f"the share of {shown(self.name)}"
+
+    @property
+    def possible(self) -> tuple[float, float]:
+        return (0.0, 1.0)
+
+    @property
+    def idle(self) -> float:
+        return -self.most
 
     def costs(self, log: Log) -> Floats:
         if log.schema.amounts:

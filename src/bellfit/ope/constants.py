@@ -29,17 +29,22 @@ class Constants:
     personalising: Interval  # the policy's value less the best constant's
 
 
-def constants_beside(evaluation: Evaluation, scorer: Scorer, confounding: float, only_action: int | None) -> Constants:
+def constants_beside(
+    evaluation: Evaluation, scorer: Scorer, confounding: float, only_action: int | None, favourite: int | None = None
+) -> Constants:
     """Score the commonest actions, and the one that the policy takes most, which is the likeliest to be best.
 
-    `only_action` is the policy's action if it has no other, whatever the folds' policies did.
+    `only_action` is the policy's action if it has no other, whatever the folds' policies did. `favourite` is a better
+    guess at the best. Among many actions a few more would say little, and each costs an estimate.
     """
     assert evaluation.problem is not None
     log = scorer.structure.log
     rows = np.bincount(log.action, minlength=len(log.actions))
     use = evaluation.problem.first.probabilities.sum(axis=0)
-    rows[use.argmax() if only_action is None else only_action] += log.transitions
-    labels = [log.schema.actions[code] for code in np.sort(np.argsort(-rows, kind="stable")[: SETTINGS.max_constants])]
+    favourite = int(use.argmax()) if favourite is None else favourite
+    rows[favourite if only_action is None else only_action] += log.transitions
+    count = 1 if log.schema.amounts else 2 if len(rows) > 2 * SETTINGS.max_constants else SETTINGS.max_constants
+    labels = [log.schema.actions[code] for code in np.sort(np.argsort(-rows, kind="stable")[:count])]
     own = [_scored(Always(label), evaluation, scorer) for label in labels]
     baseline = evaluation.baseline
     paired = together(own if baseline is None else [against(one, baseline) for one in own], scorer.level)

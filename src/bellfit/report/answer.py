@@ -28,11 +28,14 @@ class Names:
     baseline: str
     reward: str
     action: str  # the column
+    per: str | None = None  # the time over which the discount applies once, where that is not a row
 
     @classmethod
     def of(cls, learned: bool, baseline: TargetPolicy | None, baseline_name: str | None, origin: Origin) -> "Names":
         policy = "the learned policy" if learned else "the policy"
-        names = cls(policy, "the logged behaviour", origin.reward, origin.keywords.get("action", "action"))
+        names = cls(
+            policy, "the logged behaviour", origin.reward, origin.keywords.get("action", "action"), period(origin)
+        )
         if isinstance(baseline, Always):
             return replace(names, baseline=f"always {names.of_action(baseline.label)}")
         if baseline_name is not None:
@@ -46,11 +49,23 @@ class Names:
         return f"`{label}`" if is_word else f"`{self.action}` = {label}"
 
     @property
+    def baseline_title(self) -> str:
+        return capitalised(self.baseline.removeprefix("the "))
+
+    @property
     def in_reward(self) -> str:
         return "" if self.reward.lower() == "reward" else f" in `{self.reward}`"
 
 
-def _capitalised(text: str) -> str:
+def period(origin: Origin) -> str | None:
+    """Write `per` as "7d", or as "7 in `week`" where the steps are numbers."""
+    per = origin.keywords.get("per")
+    if per is None:
+        return None
+    return str(per) if str(per).strip()[-1].isalpha() else f"{per} in `{origin.step}`"
+
+
+def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
@@ -75,7 +90,7 @@ def interval_rows(evaluation: Evaluation, names: Names) -> list[dict[str, str]]:
         titles = {"value": "Policy"} | titles
     else:
         titles["value"] = "Policy"
-        titles["baseline_value"] = _capitalised(names.baseline.removeprefix("the "))
+        titles["baseline_value"] = names.baseline_title
     titles["improvement"] = "Improvement"
     rows = []
     for name, title in titles.items():
@@ -99,7 +114,7 @@ def summary(evaluation: Evaluation, names: Names) -> str:
     gain = evaluation.improvement
     if evaluation.value.estimate is None:
         return f"The log cannot tell what {names.policy} is worth."
-    worth = f"{_capitalised(names.policy)} is worth about {in_words(evaluation.value)}{names.in_reward}"
+    worth = f"{capitalised(names.policy)} is worth about {in_words(evaluation.value)}{names.in_reward}"
     if gain.estimate is None or gain.low is None or gain.high is None:
         return f"{worth}."
     if evaluation.is_baseline:
@@ -140,11 +155,14 @@ def on_rare_loss(rare: RareLoss, names: Names) -> str:
     )
 
 
-def on_personalising(constants: Constants, names: Names) -> str:
+def on_personalising(constants: Constants, names: Names, are_amounts: bool) -> str:
     margin = constants.personalising
+    if constants.best is None and are_amounts:
+        return f"The log cannot score {names.of_action(constants.scored[0].action)} taken throughout."
     if constants.best is None:
         return "The log cannot score any single action taken throughout."
     kind = "the best of the commonest actions" if constants.unscored else "the best single action"
+    kind = "the most promising single amount" if are_amounts else kind
     if any(one.value.estimate is None for one in constants.scored):
         kind += " that the log can score"
     best = f"always {names.of_action(constants.best)}, {kind}"
@@ -163,6 +181,15 @@ def constant_rows(constants: Constants) -> list[dict[str, str]]:
         {"action": str(one.action), "value": in_words(one.value), "improvement": in_words(one.improvement)}
         for one in sorted(constants.scored, key=lambda one: natural(one.action))
     ]
+
+
+def on_per_step(value: Interval, baseline_value: Interval, improvement: Interval, names: Names) -> str:
+    other = "" if baseline_value.estimate is None else f", and {names.baseline} {in_words(baseline_value)}"
+    difference = "" if improvement.estimate is None else f" The difference is {in_words(improvement)}."
+    return (
+        f"Per {names.per or 'step'}, {names.policy} earns about {in_words(value)}{names.in_reward}{other}.{difference} "
+        "These are averaged over the logged states, and over the time that follows them as the discount weighs it."
+    )
 
 
 def left_out(count: int, episodes: int) -> str:

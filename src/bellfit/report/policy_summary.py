@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bellfit.approx.decision_tree import DecisionTree, Leaf
 from bellfit.approx.regions import Regions
 from bellfit.base.arrays import Floats, Ints
 from bellfit.base.draws import draw
 from bellfit.diagnostics.summaries import few_places, in_order, overlap, pruned, sums_by
 from bellfit.logs.schema import Schema
 from bellfit.report import wording
+from bellfit.report.amounts import in_ranges
+from bellfit.report.tree_rules import branches
 
 _MAX_RULES = 10
 _MAX_COLOURS = 6
@@ -65,11 +68,21 @@ class PolicySummary:
     map: Map | None
     departures: float  # the share of the logged decisions in which the policy does otherwise
     swaps: list[Swap]
+    is_tree: bool  # whether the rules are the policy itself, and no sketch of it
+    in_ranges: bool  # whether the actions are ranges of amounts
 
 
-def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities: Floats) -> PolicySummary:
+def summarise_policy(
+    schema: Schema, states: Floats, taken: Ints, probabilities: Floats, tree: DecisionTree | None = None
+) -> PolicySummary:
     """All arrays have a row a logged decision. What `probabilities` lacks of 1 goes to unlogged actions."""
     schema = wording.as_spoken(schema, states)
+    given = schema
+    member: Ints = np.arange(len(schema.actions))
+    if schema.amounts:
+        schema, member = in_ranges(schema, taken, probabilities)
+        probabilities = probabilities @ np.eye(len(schema.actions))[member]
+        taken = member[taken]
     names = [*map(str, schema.actions), "an action that is not in the log"]
     probabilities = np.column_stack([probabilities, np.maximum(0, 1 - probabilities.sum(axis=1)).round(9)])
     rows, decisive = len(states), bool(probabilities.max(axis=1).min() > 1 - 1e-9)
@@ -77,12 +90,46 @@ def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities:
     # The policy's own actions come first, since the pictures are about it.
     use = probabilities.sum(axis=0) + 0.1 * np.bincount(taken, minlength=len(names))
     used = np.argsort(-use, kind="stable")[: np.count_nonzero(use)]
-    named = np.array(sorted(used[:_MAX_COLOURS], key=lambda action: wording.natural(names[action])))
+    by_name = sorted(used[:_MAX_COLOURS], key=lambda action: wording.natural(names[action]))
+    named = np.array(sorted(by_name) if given.amounts else by_name)
     colour = np.full(len(names), len(named))
     colour[named] = np.arange(len(named))
     palette = np.eye(len(named) + 1)[colour, : len(named) + (len(used) > len(named))]
     mixes = np.hstack([probabilities @ palette, palette[taken]])
 
+    if tree is None:
+        rules, faithfulness, tested = _sketch(schema, states, taken, probabilities, mixes, names, decisive)
+    else:
+        rules = _leaf_rules(tree, given, states, member, taken, probabilities, mixes)
+        faithfulness = 1.0
+        tested = _tested(tree)
+
+    swaps = sums_by(taken, probabilities, len(names)) / rows
+    departures = max(0.0, 1 - float(np.trace(swaps)))
+    np.fill_diagonal(swaps, 0)
+    largest = zip(*np.unravel_index(np.argsort(-swaps, axis=None)[:_MAX_SWAPS], swaps.shape), strict=True)
+    policy_mix, log_mix = np.split(mixes.mean(axis=0), 2)
+    return PolicySummary(
+        colours=[names[action] for action in named],
+        others=len(used) - len(named),
+        policy_mix=policy_mix.tolist(),
+        log_mix=log_mix.tolist(),
+        decisive=decisive,
+        rules=rules,
+        faithfulness=faithfulness,
+        map=_map(schema, states, mixes, list(dict.fromkeys(tested))),
+        departures=departures,
+        swaps=[Swap(names[old], names[new], swaps[old, new]) for old, new in largest if swaps[old, new] > 0],
+        is_tree=tree is not None,
+        in_ranges=len(schema.actions) < len(given.actions),
+    )
+
+
+def _sketch(
+    schema: Schema, states: Floats, taken: Ints, probabilities: Floats, mixes: Floats, names: list[str], decisive: bool
+) -> tuple[list[Rule], float, list[int]]:
+    """Return a few rules that imitate the policy, how often they do as it does, and the columns that they test."""
+    rows = len(states)
     places = few_places(schema, states, draw(probabilities, np.random.default_rng(0)), np.ones(rows), _MAX_RULES)
     if isinstance(places, Regions):
         places = pruned(places, states, probabilities, decisive)
@@ -108,24 +155,33 @@ def summarise_policy(schema: Schema, states: Floats, taken: Ints, probabilities:
         rules.sort(key=lambda rule: [wording.natural(piece) for piece in rule.where.split("`")])
     matches = probabilities[np.arange(rows), leading[place]] if decisive else overlap(probabilities, place, means)
     tested = places.column[places.left > 0].tolist() if isinstance(places, Regions) else []
+    return rules, float(matches.mean()), tested
 
-    swaps = sums_by(taken, probabilities, len(names)) / rows
-    departures = max(0.0, 1 - float(np.trace(swaps)))
-    np.fill_diagonal(swaps, 0)
-    largest = zip(*np.unravel_index(np.argsort(-swaps, axis=None)[:_MAX_SWAPS], swaps.shape), strict=True)
-    policy_mix, log_mix = np.split(mixes.mean(axis=0), 2)
-    return PolicySummary(
-        colours=[names[action] for action in named],
-        others=len(used) - len(named),
-        policy_mix=policy_mix.tolist(),
-        log_mix=log_mix.tolist(),
-        decisive=decisive,
-        rules=rules,
-        faithfulness=float(matches.mean()),
-        map=_map(schema, states, mixes, list(dict.fromkeys(tested))),
-        departures=departures,
-        swaps=[Swap(names[old], names[new], swaps[old, new]) for old, new in largest if swaps[old, new] > 0],
-    )
+
+def _leaf_rules(
+    tree: DecisionTree, schema: Schema, states: Floats, member: Ints, taken: Ints, probabilities: Floats, mixes: Floats
+) -> list[Rule]:
+    """`member` has the column of `probabilities` that each of the tree's actions counts under."""
+    rules = []
+    for branch in branches(tree, schema, states):
+        weights = branch.rows / max(int(branch.rows.sum()), 1)
+        action = member[branch.action]
+        policy_mix, log_mix = np.split(weights @ mixes, 2)
+        rule = Rule(
+            where=branch.where,
+            share=float(branch.rows.mean()),
+            action=str(schema.actions[branch.action]),
+            policy_takes=float(weights @ probabilities[:, action]),
+            log_takes=float(weights @ (taken == action)),
+            policy_mix=policy_mix.tolist(),
+            log_mix=log_mix.tolist(),
+        )
+        rules.append(rule)
+    return rules
+
+
+def _tested(tree: DecisionTree) -> list[int]:
+    return [] if isinstance(tree, Leaf) else [tree.column, *_tested(tree.passed), *_tested(tree.failed)]
 
 
 def _map(schema: Schema, states: Floats, mixes: Floats, tested: list[int]) -> Map | None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from enum import Enum
 from pathlib import Path
 
+from bellfit.base.plain import plain
+from bellfit.learning.recipe import Recipe
 from bellfit.logs.log import Log
 
 
@@ -17,6 +19,19 @@ def in_python(log: Log, function: str, arguments: Sequence[str], settings: Mappi
         lines.append(f"log = bellfit.read_log({', '.join([source, *keywords])})")
     call = ["log", *arguments, *(f"{name}={text}" for name, text in settings.items())]
     return "\n".join([*lines, f"result = bellfit.{function}({', '.join(call)})", 'result.save("out")'])
+
+
+def of_recipe(recipe: Recipe) -> dict[str, str]:
+    """Return the keywords of `learn` that were given, as source text."""
+    keywords = {"method": repr(recipe.method) if isinstance(recipe.method, str) else "method"}
+    if recipe.depth is not None:
+        keywords["depth"] = str(recipe.depth)
+    if not recipe.history:
+        keywords["history"] = "False"
+    for name, pairs in (("limits", recipe.limits), ("shares", recipe.shares)):
+        if pairs:
+            keywords[name] = repr(dict(plain(pairs)))
+    return keywords
 
 
 def _literal(value: object) -> str:

@@ -17,6 +17,7 @@ from bellfit.ope.evaluation import together
 from bellfit.policies.targets import as_target
 from bellfit.report import comparison, reproduction
 from bellfit.workflows.analysis import Analysis, as_baseline
+from bellfit.workflows.outcomes import outcomes_of
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import FILES, Result
 from bellfit.workflows.saved import discount_of, scored
@@ -59,7 +60,7 @@ class Comparison(Mapping[str, Result]):
         """Return what `result.json` holds."""
         policies = {name: result.to_dict() for name, result in self.items()}
         first = next(iter(policies.values()))
-        shared = ("baseline", "baseline_value", "logged_value", "confounding", "gamma", "level", "seed", "log")
+        shared = ("baseline", "baseline_value", "logged_value", "confounding", "gamma", "per", "level", "seed", "log")
         answer = {"summary": self.summary, "best": self.best} | {name: first[name] for name in shared}
         return dict(plain(answer | {"policies": policies}))
 
@@ -70,6 +71,8 @@ class Comparison(Mapping[str, Result]):
         fields = self.to_dict()
         page = self.first.page_context() | {"rows": self.rows(), "command": command or self._in_python()}
         page["subgroup_rows"] = {str(name): result.subgroup_rows() for name, result in self.items()}
+        page["outcome_rows"] = {str(name): result.outcome_rows() for name, result in self.items()}
+        page["per_step"] = {str(name): result.on_per_step for name, result in self.items()}
         contents = (to_json(fields) + "\n").encode(), comparison_page(fields | page)
         return save_outputs("compare", folder, dict(zip(FILES[1:], contents, strict=True)))
 
@@ -112,5 +115,9 @@ def compare(
         gamma = discount_of([*targets.values(), *filter(None, [baseline])], data, gamma)
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         evaluations = together(scored(data, list(targets.values()), analysis, progress), analysis.level)
-        results = (Result.of(data, analysis, *pair) for pair in zip(policies.values(), evaluations, strict=True))
-        return Comparison({key: replace(one, baseline_name=name) for key, one in zip(policies, results, strict=True)})
+        outcomes = outcomes_of(evaluations, data.summary.outcome_names, analysis)
+        results = {
+            key: replace(Result.of(data, analysis, policies[key], evaluation), baseline_name=name, outcomes=own)
+            for key, evaluation, own in zip(policies, evaluations, outcomes, strict=True)
+        }
+        return Comparison(results)

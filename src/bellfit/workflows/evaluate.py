@@ -1,5 +1,6 @@
 """What a given policy is worth, from a log of other decisions."""
 
+from dataclasses import replace
 from typing import Any
 
 from bellfit.base.cluster import connected
@@ -11,6 +12,7 @@ from bellfit.logs.read import as_dataset
 from bellfit.policies.targets import TargetAction, TargetProbs, as_target
 from bellfit.workflows.analysis import Analysis, as_baseline
 from bellfit.workflows.cross_fitting import Train, cross_fit
+from bellfit.workflows.outcomes import outcomes_of
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
 from bellfit.workflows.saved import discount_of, scored
@@ -64,9 +66,12 @@ def evaluate(
         analysis = Analysis.of(data, gamma=gamma, level=level, seed=seed, estimator=estimator, **questions)
         if fit is not None:
             fitted = cross_fit(data, prepare(data), fit, analysis, progress)
-            return Result.of(data, analysis, fitted.policy, fitted.evaluation)
-        (evaluation,) = scored(data, targets, analysis, progress)
-        return Result.of(data, analysis, policy, evaluation)
+            policy = fitted.policy
+            evaluation = fitted.evaluation
+        else:
+            (evaluation,) = scored(data, targets, analysis, progress)
+        (outcomes,) = outcomes_of([evaluation], data.summary.outcome_names, analysis)
+        return replace(Result.of(data, analysis, policy, evaluation), outcomes=outcomes)
 
 
 def named_policy(policy: Any, target_action: str | None, target_probs: str | None) -> Any:

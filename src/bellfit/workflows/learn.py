@@ -1,6 +1,7 @@
 """The main job: from a log to a policy, an interval for its value, and a verdict."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from bellfit.base.cluster import connected
@@ -17,6 +18,7 @@ from bellfit.policies.training import stamped
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learned import guarded, learned_result
 from bellfit.workflows.learning_run import learn_and_score
+from bellfit.workflows.outcomes import learned_outcomes
 from bellfit.workflows.reading import read_for
 from bellfit.workflows.result import Result
 
@@ -59,8 +61,11 @@ def learn(
         policy = stamped(run.learned.policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
         learned = Learned(policy, run.learned.trials, spending=run.learned.spending)
         if run.problem is None or run.estimate is None:
-            return Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
-        return learned_result(data, analysis, learned, run.problem, run.estimate, progress)
+            result = Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
+        else:
+            result = learned_result(data, analysis, learned, run.problem, run.estimate, progress)
+        outcomes, statuses = learned_outcomes(result.evaluation, data.summary.outcome_names, learned.spending, analysis)
+        return replace(result, outcomes=outcomes, limits=statuses, recipe=recipe)
 
 
 def _pairs(keyword: str, given: Mapping[Any, float] | None) -> tuple[tuple[Any, float], ...]:

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from bellfit.approx.decision_tree import Leaf
 from bellfit.base.progress import Progress
 from bellfit.learning.learner import Learned, Trial
@@ -17,6 +19,7 @@ from bellfit.policies.rules import Always
 from bellfit.policies.targets import LearnedTarget, TargetPolicy
 from bellfit.report import answer
 from bellfit.workflows.analysis import Analysis
+from bellfit.workflows.portrait import response_of
 from bellfit.workflows.result import Result
 
 
@@ -50,8 +53,25 @@ def learned_result(
         if found and (found.more_are_hidden or any(own.any() for own in found.episodes)):
             data = replace(data, notes=(*data.notes, answer.BASELINE_KNOWS_THE_LOG))
     progress("comparing", 1, 2)
-    constants = constants_beside(evaluation, scorer, analysis.confounding, _only_action(learned.policy))
+    if learned.spending:  # A constant takes no account of a limit, so it is no fair rival.
+        return Result.of(data, analysis, learned.policy, evaluation, learned)
+    only_action = _only_action(learned.policy)
+    constants = constants_beside(
+        evaluation, scorer, analysis.confounding, only_action, _favourite(evaluation, analysis)
+    )
     return Result.of(data, analysis, learned.policy, evaluation, learned, constants)
+
+
+def _favourite(evaluation: Evaluation, analysis: Analysis) -> int | None:
+    """Guess the best single amount: the peak of the response, or over many steps the policy's median."""
+    assert evaluation.problem is not None
+    log = evaluation.problem.structure.log
+    if not log.schema.amounts:
+        return None
+    if log.terminated.all() and (response := response_of(evaluation, analysis.level)):
+        return int(np.abs(np.array(log.actions, float) - response.peak).argmin())
+    use = evaluation.problem.first.probabilities.sum(axis=0).cumsum()
+    return int(np.searchsorted(use, use[-1] / 2))
 
 
 def _is_unsafe(evaluation: Evaluation, analysis: Analysis) -> bool:

@@ -1,16 +1,19 @@
 """The answer of `learn` and `evaluate`. The terminal, the JSON and the report are three views of it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bellfit.approx.decision_tree import Leaf
 from bellfit.base.files import PathLike
 from bellfit.base.outputs import save_outputs
 from bellfit.base.plain import plain, to_json
+from bellfit.diagnostics.response import Response
 from bellfit.diagnostics.review import Review
-from bellfit.diagnostics.summaries import some_rows
 from bellfit.diagnostics.variance import Spot, variance_contributions
 from bellfit.learning.learner import Learned, Trial
+from bellfit.learning.recipe import Recipe
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.summary import Summary
@@ -20,13 +23,15 @@ from bellfit.ope.interval import Interval
 from bellfit.ope.outlook import RareLoss, Settling, rare_loss, settling
 from bellfit.ope.verdict import Verdict
 from bellfit.policies.file import policy_files, replacing_policy
+from bellfit.policies.policy import Policy
 from bellfit.policies.rules import Always
 from bellfit.policies.targets import as_target
-from bellfit.report import answer, reproduction
+from bellfit.report import answer, budget, reproduction
 from bellfit.report import review as review_wording
-from bellfit.report.policy_summary import PolicySummary, summarise_policy
 from bellfit.report.spots import described_spots
 from bellfit.workflows.analysis import Analysis
+from bellfit.workflows.outcomes import Outcome, per_step
+from bellfit.workflows.portrait import portrait, response_of
 from bellfit.workflows.scrutiny import Scrutiny
 
 FILES = ("policy.bellfit", "result.json", "report.html")
@@ -35,7 +40,8 @@ _FIELDS = (
     *("recommendation", "headline", "summary", "advice", "value", "logged_value", "baseline", "baseline_value"),
     *("improvement", "improves", "verdict", "reasons", "to_settle", "rare_loss", "constants"),
     *("confounding", "breakdown", "review", "by", "subgroups"),
-    *("learned", "gamma", "level", "method", "seed"),
+    *("outcomes", "limits", "within_limits", "per_step", "response"),
+    *("learned", "gamma", "per", "level", "method", "seed"),
 )
 
 
@@ -50,6 +56,9 @@ class Result:
     constants: Constants | None  # beside a learned policy
     spots: list[Spot]
     baseline_name: str | None = None  # as `compare` was given it
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    limits: list[budget.LimitStatus] = field(default_factory=list)
+    recipe: Recipe | None = None  # as `learn` was given it
 
     @classmethod
     def of(
@@ -63,6 +72,8 @@ class Result:
     ) -> "Result":
         """Take from the workers all that the result will need."""
         summary = data.summary
+        if evaluation.problem is not None:  # Preparing the log adds notes of its own.
+            summary = replace(summary, notes=tuple(dict.fromkeys(summary.notes + evaluation.problem.data.notes)))
         left_out = summary.episodes - evaluation.episodes
         if learning is None and left_out and evaluation.episodes:
             summary = replace(summary, notes=(*summary.notes, answer.left_out(left_out, summary.episodes)))
@@ -81,6 +92,11 @@ class Result:
     @property
     def gamma(self) -> float:
         return self.analysis.gamma
+
+    @property
+    def per(self) -> str | float | None:
+        """The time over which `gamma` applies once, or None for once a row."""
+        return self.example.origin.keywords.get("per")
 
     @property
     def level(self) -> float:
@@ -130,6 +146,32 @@ class Result:
     def improvement(self) -> Interval:
         """`value` less `baseline_value`."""
         return self.evaluation.improvement
+
+    @property
+    def per_step(self) -> Outcome | None:
+        """For long records, the values as so much a step, or so much a `per`."""
+        return None if self.example.position is None else per_step(self.evaluation, self.gamma)
+
+    @cached_property
+    def response(self) -> Response | None:
+        """For amounts, how the reward responds to them."""
+        return response_of(self.evaluation, self.level)
+
+    @property
+    def within_limits(self) -> bool:
+        """Whether every limit is shown to hold. `recommendation` weighs the reward alone."""
+        return all(one.holds for one in self.limits)
+
+    @property
+    def history_columns(self) -> list[str]:
+        return self.policy.history_columns if isinstance(self.policy, Policy) else []
+
+    @property
+    def adjusting_columns(self) -> list[str]:
+        """Those that the value was really adjusted for."""
+        problem = self.evaluation.problem
+        used = [] if problem is None else problem.data.summary.adjusting_columns
+        return [name for name in used if name not in self.history_columns]
 
     @property
     def recommendation(self) -> Recommendation:
@@ -191,9 +233,15 @@ class Result:
     @property
     def headline(self) -> str:
         """The recommendation in a plain sentence."""
+        return budget.headline(self._plain_headline, self.evaluation, self.limits, self.names)
+
+    @property
+    def _plain_headline(self) -> str:
         constant = self.policy.label if isinstance(self.policy, Always) else None
         if self.constants is not None and self.constants.personalising == Interval(0, 0, 0):
             constant = self.constants.best
+        if self.limits and isinstance(self.policy.function, Leaf):
+            constant = self.policy.actions[self.policy.function.ranking[0]]
         return answer.headline(self.evaluation, self.names, constant)
 
     @property
@@ -204,7 +252,7 @@ class Result:
     @property
     def advice(self) -> list[str]:
         """What else bears on the decision."""
-        sentences = []
+        sentences = [budget.on_price(one, self.names) for one in self.limits]
         has_steps = self.log.longest_episode > 1 or bool(self.log.passing_rewards)
         if self.scrutiny.bounds is not None:
             sentences.append(review_wording.on_confounding(self.confounding, has_steps))
@@ -216,7 +264,7 @@ class Result:
         if self.to_settle is not None:
             sentences.append(answer.on_settling(self.to_settle, self.names))
         if self.constants is not None:
-            sentences.append(answer.on_personalising(self.constants, self.names))
+            sentences.append(answer.on_personalising(self.constants, self.names, bool(self.log.schema.amounts)))
         return sentences
 
     def interval_rows(self) -> list[dict[str, str]]:
@@ -227,6 +275,16 @@ class Result:
 
     def constant_rows(self) -> list[dict[str, str]]:
         return [] if self.constants is None else answer.constant_rows(self.constants)
+
+    def outcome_rows(self) -> list[list[str]]:
+        return [[name, *map(answer.in_words, one.intervals)] for name, one in self.outcomes.items()]
+
+    def limit_rows(self) -> list[list[str]]:
+        return budget.rows(self.limits, self.names)
+
+    @property
+    def on_per_step(self) -> str | None:
+        return None if self.per_step is None else answer.on_per_step(*self.per_step.intervals, self.names)
 
     def to_dict(self) -> dict[str, Any]:
         """Return what `result.json` holds."""
@@ -245,6 +303,7 @@ class Result:
             "candidates": self.trials,
         }
         log = about(self.log) | {"scored_episodes": self.scored_episodes, "reward": self.names.reward}
+        log |= {"adjusting_columns": self.adjusting_columns, "history_columns": self.history_columns}
         return dict(plain({name: getattr(self, name) for name in _FIELDS} | {"log": log, "details": details}))
 
     def files(self, command: str | None = None) -> dict[str, bytes]:
@@ -258,10 +317,15 @@ class Result:
             "subgroup_rows": self.subgroup_rows(),
             "checks": self.review,
             "on_rare_loss": self.rare_loss and answer.on_rare_loss(self.rare_loss, self.names),
-            "portrait": self._policy_summary(),
+            "outcome_rows": self.outcome_rows(),
+            "limit_rows": self.limit_rows(),
+            "budget_plots": [image for one in self.limits if (image := budget.curve_plot(one, self.names))],
+            "is_qualified": self.headline != self._plain_headline,
+            "on_per_step": self.on_per_step,
             "thin": described_spots(self.spots),
             "command": command or self._in_python(),
         }
+        page |= portrait(self.policy, self.example, self.response, self.names)
         files = policy_files(self.policy) if self.learned else {}
         return files | {"result.json": (to_json(fields) + "\n").encode(), "report.html": result_page(fields | page)}
 
@@ -272,12 +336,6 @@ class Result:
         """Write `result.json`, `report.html` and, for a learned policy, `policy.bellfit`. Return their paths."""
         with replacing_policy(folder):
             return save_outputs("learn" if self.learned else "evaluate", folder, self.files(command))
-
-    def _policy_summary(self) -> PolicySummary:
-        log = self.example
-        points = log.point[some_rows(log.transitions, len(log.schema.columns))]
-        probabilities = as_target(self.policy).probabilities_at(log).probabilities[points]
-        return summarise_policy(log.schema, log.states[points], log.taken[points], probabilities)
 
     def settings(self) -> dict[str, str]:
         """Return the keywords that give this result again, as source text."""
@@ -294,19 +352,16 @@ class Result:
         return settings
 
     def _in_python(self) -> str:
-        if not self.learned:
+        if self.recipe is None:
             policy = as_target(self.policy).as_argument
             return reproduction.in_python(self.example, "evaluate", [policy], self.settings())
-        keywords = self.policy.provenance.learn_keywords or {}
-        recipe = {name: repr(keywords[name]) for name in ("method", "depth", "history") if name in keywords}
-        if not recipe and self.method != "baseline":
-            recipe = {"method": "method"}
-        return reproduction.in_python(self.example, "learn", [], recipe | self.settings())
+        return reproduction.in_python(self.example, "learn", [], reproduction.of_recipe(self.recipe) | self.settings())
 
     def _repr_html_(self) -> str:
         from bellfit.report.result import result_fragment
 
-        return result_fragment(self.to_dict() | {"intervals": self.interval_rows()})
+        rows = {"intervals": self.interval_rows(), "outcome_rows": self.outcome_rows()}
+        return result_fragment(self.to_dict() | self.page_context() | rows)
 
     def __repr__(self) -> str:
         return " ".join([self.headline, self.summary, f"Strength of the evidence: {self.verdict}.", *self.reasons])
@@ -315,4 +370,4 @@ class Result:
 def about(log: Summary) -> dict[str, Any]:
     """Return what every output says of the log."""
     fields = ("episodes", "transitions", "actions", "state_columns", "adjusting_columns", "horizon", "notes")
-    return {name: getattr(log, name) for name in fields}
+    return {name: getattr(log, name) for name in fields} | {"amounts": log.schema.amounts}
