@@ -170,7 +170,7 @@ class Fallback:
     def _patience(self, improved_at: int) -> int:
         if self._trails_the_expert():
             return max(_LONG_PATIENCE, improved_at)
-        return _SHORT_PATIENCE if self._trails_the_expert(errors=0) else 0
+        return _SHORT_PATIENCE if self._trails_the_expert(errors=1) else 0
 
     def _refit(self, learner: SelectiveLearner) -> tuple[ClassifierPolicy, list[State]]:
         """Try each learner's new policy. Return the best classifier, and the states that it went through."""
