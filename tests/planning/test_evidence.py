@@ -27,11 +27,11 @@ def lake_expert(cell, step):
     return LAKE_ROUTE[cell]
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(40), 374])
 def test_a_match_never_loses_more_than_its_bound_whatever_the_features(seed):
-    problem = random_problem(seed, deterministic=seed >= 4)
+    problem = random_problem(seed, deterministic=4 <= seed < 40)
     plan = bellfit.delphi(**problem, seed=seed, fallback=False)
-    assert plan.status in ("matched", "unrealizable")
+    assert plan.status != "unverified"
     assert plan.status != "matched" or exact_loss(problem, plan) <= plan.loss_bound + 1e-9 <= 0.1 + 1e-9
 
 

@@ -45,6 +45,7 @@ class ExpertComparison:
         self._is_exact = policy.draws == 1
         self._repeats = self._is_exact and len(setting.starts.distinct) == 1
         self._losses: dict[Hashable, float] = {}  # by start, where a start fixes the episode
+        self._plain_losses: list[float] = []  # under noise, the differences of the returns as they fell
         self._worst: tuple[float, State, int] | None = None
 
     def run(self, length: int) -> Comparison:
@@ -75,12 +76,17 @@ class ExpertComparison:
             return losses[0]
         if len(losses) < MIN_EPISODES:
             return math.inf
-        error = np.std(losses, ddof=1) / math.sqrt(len(losses))
-        return float(np.mean(losses) + stdtrit(len(losses) - 1, _LEVEL) * error)
+        reach = stdtrit(len(losses) - 1, _LEVEL) / math.sqrt(len(losses) - 1)
+        bound = np.mean(losses) + reach * np.std(losses)
+        # A huge theta can hide the whole loss in an outcome too rare to be drawn. The plain returns cannot.
+        plain = self._plain_losses or [0.0]
+        is_contradicted = np.mean(plain) - reach * np.std(plain) > max(bound, 0.0)
+        return float(np.mean(plain) + reach * np.std(plain) if is_contradicted else bound)
 
     def _loss(self, start: State, length: int) -> float:
         shown = self._oracle.demonstrate(start, length)
         if not self._is_exact:
+            self._plain_losses.append(0.0)
             return self._loss_along(shown, length)
         key = observation_key(start.observation)
         if key not in self._losses:
@@ -100,6 +106,9 @@ class ExpertComparison:
         own = follow(simulator, task, lambda each: first if each is state else choose(each), state, length)
         step = state.step
         rest = Trajectory(shown.states[step:], shown.actions[step:], shown.rewards[step:], shown.end)
+        if not self._is_exact:
+            lead = rest.discounted_return(task.gamma) - own.discounted_return(task.gamma)
+            self._plain_losses[-1] = task.gamma**step * lead
         residuals = self._residuals(rest)
         worst = int(np.abs(residuals).argmax())
         if self._worst is None or abs(residuals[worst]) > self._worst[0]:
