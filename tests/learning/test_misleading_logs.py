@@ -46,3 +46,10 @@ def test_confounding_is_taken_out_of_a_policy_of_the_state_alone(dropped, option
     # A confounded fit acts from x = -1.2 on.
     assert result.policy.act({"x": [-0.3, 0.3]}) == [0, 1]
     assert result.improvement.low < 0.399 < result.improvement.high
+
+
+def test_three_amounts_are_enough():
+    dose = np.arange(300) % 3
+    reward = -((dose - 1) ** 2) + np.random.default_rng(0).normal(0, 0.1, 300)
+    log = bellfit.read_log({"x": np.arange(300) % 7, "action": dose, "reward": reward}, horizon=1, continuous=True)
+    assert bellfit.learn(log).policy.act({"x": [2]}) == [1]

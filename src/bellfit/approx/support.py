@@ -69,7 +69,7 @@ def _regions(sample: Sample) -> Regions:
     if sample.schema.amounts:
         rows = np.bincount(sample.action, sample.count)
         band = (_BANDS * (rows.cumsum() - rows / 2) / rows.sum()).astype(int)
-        sample = replace(sample, action=band[sample.action])
+        sample = replace(sample, action=np.unique(band, return_inverse=True)[1][sample.action])
     regions = grow_regions(sample.schema, sample.states[sample.state], sample.action, sample.count)
     place = regions.locate(sample.states)[0]
     if (scores := find_scores(sample, sample.totals(place, len(regions), sample.count)[place] > 0)) is None:
