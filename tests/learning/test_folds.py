@@ -34,6 +34,14 @@ def test_folds_that_disagree_widen_the_interval_and_settled_ones_do_not():
     assert bellfit.learn(log).improvement == bellfit.evaluate(log, bellfit.Always(1)).improvement
 
 
+def test_the_luckiest_of_several_like_actions_shows_no_gain():
+    action = np.arange(1000) % 4
+    reward = np.tile(np.repeat([1.0, -1.0], 4), 125) + 0.17 * (action == 2)
+    log = bellfit.read_log({"action": action, "reward": reward}, horizon=1)
+    assert bellfit.evaluate(log, bellfit.Always(2)).improves
+    assert not any(bellfit.learn(log, seed=seed).improves for seed in range(3))
+
+
 @pytest.mark.parametrize("scale", [1e-20, 1.0])
 def test_boosted_trees_recover_a_known_function(scale):
     rng = np.random.default_rng(0)

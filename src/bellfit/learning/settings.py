@@ -62,6 +62,7 @@ class LearningSettings:
     logged_share: float = 0.2  # the weight of the logged states in the search, beside the greedy policy's
     simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by,
     simplicity_errors: float = 1.0  # or so many standard errors, after the rule of Breiman et al. (1984)
+    rival_errors: float = 4.0  # An action that trails the chosen constant by fewer might as well have won.
     prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
 
     # Budgets

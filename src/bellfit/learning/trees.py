@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from bellfit.approx.decision_tree import DecisionTree
+from bellfit.approx.decision_tree import DecisionTree, Leaf
 from bellfit.approx.support import eligible_actions
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.learning.folds import Folds
@@ -106,4 +106,13 @@ class Trees:
                 tree, held, backup.q if self._uses_residuals else backup.without(held, self.folds.rng)[0]
             )
 
-        return self.folds.repeated(self.by_fold(tree), anew)
+        cross_fitted = self.folds.repeated(self.by_fold(tree), anew)
+        return replace(cross_fitted, rivals=self._rivals(tree)) if isinstance(tree.function, Leaf) else cross_fitted
+
+    def _rivals(self, constant: FittedTree) -> int:
+        """Count the actions that are not clearly worse. Folds agree on the luckiest of them far too often."""
+        scores = self.folds.scores
+        chosen = scores[np.arange(len(scores)), constant.choices[self._log.point]]
+        margins = constant.occupancy[:, None] * (chosen[:, None] - scores)
+        errors = margins.std(axis=0) * np.sqrt(len(margins))
+        return max(1, int(np.count_nonzero(margins.sum(axis=0) <= SETTINGS.rival_errors * errors)))

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from bellfit.approx.support import Support
 from bellfit.base.arrays import Bools, Floats, Ints
@@ -16,6 +17,7 @@ from bellfit.policies.targets import Target, TargetPolicy
 
 FOLDS = 5
 
+_TAIL = 0.025
 _ALIKE_SHARE = 0.2  # of a grid of amounts, within which two of them partly agree
 
 
@@ -40,6 +42,7 @@ class CrossFitted(TargetPolicy):
     folds: list[Bools]
     targets: Sequence[Target]  # of the policy that was fitted without each fold, at all points
     support: Support | None = None  # of the whole log, on its first columns
+    rivals: int = 1  # how many policies might as well have won, even where the folds agree
     generalises = False
 
     def probabilities_at(self, log: Log) -> Target:
@@ -52,7 +55,8 @@ class CrossFitted(TargetPolicy):
         own_agreement = np.mean(
             [np.einsum("pa,pa->p", one.probabilities, one.probabilities) for one in self.targets], 0
         )
-        return Target(probabilities, unlogged, (FOLDS - 1) * np.maximum(own_agreement - agreement, 0))
+        bonferroni = (ndtri(_TAIL / self.rivals) / ndtri(_TAIL)) ** 2 - 1
+        return Target(probabilities, unlogged, np.maximum((FOLDS - 1) * (own_agreement - agreement), bonferroni))
 
     def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
         if self.support is None:
