@@ -44,7 +44,7 @@ def without(*columns):
 MISLEADING = {
     "stores confound": Case(misleading.Stores, reference=as_state("store_id") | {"categorical": ["store_id"]}),
     "stores confound, with an effect": Case(partial(misleading.Stores, effect=0.3)),
-    "stores confound, 6 rows each": Case(partial(misleading.Stores, stores=700)),
+    "stores confound, 6 rows each": Case(partial(misleading.Stores, stores=700), runs=40),
     "stores confound, 2 rows each": Case(partial(misleading.Stores, stores=2000)),
     "stores are alike": Case(partial(misleading.Stores, confounding=0), reference=without("store_id")),
     "ramp-up": Case(misleading.RampUp, reference=as_state("date")),

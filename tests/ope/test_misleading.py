@@ -92,6 +92,15 @@ def test_shared_luck_makes_no_gain(world):
     assert sum(holds(scored(world, seed=seed).improvement, 0) for seed in range(12)) >= 10
 
 
+def test_a_weekly_action_with_a_trend_is_adjusted_for_it():
+    world = misleading.SharedWeeks(luck=0.1)
+    rng = np.random.default_rng(0)
+    season = np.linspace(0, 1, 70).repeat(60)
+    action = np.where(rng.random(70).repeat(60) < 0.1 + 0.8 * season, "promote", "none")
+    table = world.table(rng).with_columns(pl.col("reward") + 2 * pl.Series(season), action=action)
+    assert holds(bellfit.evaluate(world.read(table), bellfit.Always("promote")).improvement, 0)
+
+
 def test_an_export_window_leaves_no_bias_in_a_large_log():
     world = misleading.ExportWindow()
     result = scored(world, episodes=10_000)

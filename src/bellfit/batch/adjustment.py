@@ -22,7 +22,7 @@ _FATAL_SCORE = 3.5
 _ONCE_A_LEVEL = 0.95  # the share of rows that take their level's commonest action
 _MIN_CLUSTERS = 8
 _BINS = 10  # of a number, for the tests
-_PERIODS = 6  # of a date on which the action is set once, which still adjust for a trend
+_PERIODS = 6  # of a date on which the action is set once, which still adjust if the action has a trend
 _LAST_PERIOD = 20  # One row in so many lies in it.
 _DAY = 86_400.0
 _MAX_ACTIONS = 8
@@ -84,6 +84,12 @@ class _Residuals:
         level_of_pair[pair] = level
         return within_level_score(level_of_pair, sums(pair, terms))
 
+    def period_score(self, level: Ints, period: Ints) -> float:
+        """Return how clearly the levels of one period agree in their action."""
+        period_of_level = np.zeros(level.max() + 1, np.int64)
+        period_of_level[level] = period
+        return max(within_level_score(period_of_level, sums(level, action)) for action in self.actions)
+
 
 def _use(index: int, residuals: _Residuals) -> _Use:
     log = residuals.log
@@ -94,7 +100,9 @@ def _use(index: int, residuals: _Residuals) -> _Use:
     level = _codes(_levels(values, unit))
     repeats = _MIN_CLUSTERS <= level.max() + 1 <= len(level) / 1.25
     if repeats and _is_set_once(log, level):
-        return _Use(index, is_number, True, unit, True, _edges(values, _PERIODS) if is_number else None)
+        periods = _edges(values, _PERIODS) if is_number else None
+        has_trend = periods is not None and residuals.period_score(level, np.searchsorted(periods, values)) > _SCORE
+        return _Use(index, has_trend, True, unit, True, periods)
 
     shapes = [level] if repeats or not is_number else []
     if is_number:

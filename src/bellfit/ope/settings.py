@@ -58,7 +58,6 @@ class EstimationSettings:
     edge_rows: int = 12  # A column's outermost rows are at least so many,
     edge_share: float = 0.003  # and at least this share. Set on Machine and the buses.
     crowded_share: float = 0.08  # of the policy's time in those rows, for it to press past the edge
-    stray_shift: float = 1.5  # A table's empty cells may all be off by so many spreads of the actions. Set on Sepsis.
     loop_rows: tuple[int, int] = (3, 50)  # a state, up to which a table's closed loop is chance; more at discount 1
     max_regions: int = 128  # of the chain that looks for gaps
     max_slots: int = 1400  # regions times actions, since the solve is dense

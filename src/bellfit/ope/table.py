@@ -116,8 +116,13 @@ class TabularModel(AggregatedChain):
         return TableSolution(keys[order], self.q(probabilities)[order], weights[order], self.counts[self.place][order])
 
 
-def action_spread(sample: Sample, support: Support, q: Floats, residuals: Floats) -> float:
-    """Return the root mean square of the actions' true differences from their state's mean, less the noise."""
+def action_spread(
+    sample: Sample, support: Support, q: Floats, residuals: Floats, *, from_others: bool = False
+) -> float:
+    """Return the root mean square of the actions' true differences from their state's mean, less the noise.
+
+    With `from_others` that mean leaves out the action's own rows, as it does for an empty cell.
+    """
     counts = support(sample.states)
     rows = counts[sample.state, sample.action]
     state_rows = counts.sum(axis=1)[sample.state]
@@ -126,8 +131,9 @@ def action_spread(sample: Sample, support: Support, q: Floats, residuals: Floats
     if not compared.any():
         return float(np.ptp(q))
     noise = sums(sample.of_row, residuals**2) / sample.count * (1 / rows - 1 / state_rows)
-    excess = (differences**2 - noise)[compared]
-    weights = np.minimum(rows[compared], SETTINGS.min_feature_rows) ** 2
+    mean_rows = (state_rows - from_others * rows)[compared]
+    excess = (differences**2 - noise)[compared] * (state_rows[compared] / mean_rows) ** 2
+    weights = np.minimum(np.minimum(rows[compared], mean_rows), SETTINGS.min_feature_rows) ** 2
     mean = np.average(excess, weights=weights)
     error = np.sqrt(np.sum((weights * (excess - mean)) ** 2)) / weights.sum()
     return float(np.sqrt(max(mean, 0) + error))
@@ -175,7 +181,7 @@ def _with_strays(estimate: Estimate, problem: Problem, support: Support, solutio
     fit = problem.data.fetch(estimate.nuisances[0])
     residuals = studentised(fit)
     q = solution.q[np.searchsorted(solution.keys, state_keys(sample))]
-    shift = SETTINGS.stray_shift * estimate.gaps.stray_visits * action_spread(sample, support, q, residuals)
+    shift = estimate.gaps.stray_visits * action_spread(sample, support, q, residuals, from_others=True)
     half_range = max(np.abs(residuals).max(), np.ptp(fit.v)) / 2
     variance_terms = estimate.variance_terms | {"empty cells": float(estimate.gaps.stray_squares * half_range**2)}
     return replace(estimate, variance_terms=variance_terms, bias_terms={"empty cells": shift})
