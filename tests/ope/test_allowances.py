@@ -18,7 +18,7 @@ from bellfit.instances.worlds.operations import Fishery
 from bellfit.ope.aggregation import solve_sparse
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.interval import Uncertainty
-from bellfit.ope.lstd.columns import Inputs
+from bellfit.ope.lstd.estimator import GrownFit, GrownLSTD
 from bellfit.ope.verdict import Concern
 
 
@@ -172,7 +172,7 @@ def test_an_unstable_fit_is_grown_again_with_flat_tails(monkeypatch):
     world = Pricing()
     truth = world.returns(world.following(world.proposal), 20_000, np.random.default_rng(0)).mean()
     assert holds(scored(world, world.following(world.habit, 0.05), 500, 4, "narrow").value, truth)
-    monkeypatch.setattr(Inputs, "winsorised", lambda self: self)
+    monkeypatch.setattr(GrownLSTD, "estimate", lambda self, problem, rng: GrownFit.of(problem, rng).estimate())
     assert scored(world, world.following(world.habit, 0.05), 500, 4, "narrow").evaluation.concerns == [Concern.UNSTABLE]
 
 
