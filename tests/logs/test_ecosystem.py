@@ -116,8 +116,15 @@ def test_the_environment_that_a_dataset_names_is_never_made(tmp_path, monkeypatc
     assert made == []
 
 
-def test_continuous_actions_and_damage_are_refused(tmp_path):
-    dataset(tmp_path, gym.spaces.Discrete(9), [([4, 5], np.zeros((1, 1)), True)], gym.spaces.Box(0, 1))
+def test_a_box_of_one_number_holds_amounts(tmp_path):
+    amounts = np.random.default_rng(0).random((40, 2, 1)).astype(np.float32)
+    dataset(tmp_path, gym.spaces.Discrete(9), [([4, 5, 6], two, True) for two in amounts], gym.spaces.Box(0, 1))
+    log = bellfit.read_minari(tmp_path)
+    np.testing.assert_allclose(log.amount[log.point], amounts.ravel(), atol=1e-6)
+
+
+def test_several_amounts_and_damage_are_refused(tmp_path):
+    dataset(tmp_path, gym.spaces.Discrete(9), [([4, 5], np.zeros((1, 2)), True)], gym.spaces.Box(0, 1, (2,)))
     with pytest.raises(bellfit.BellfitError, match="needs Discrete"):
         bellfit.read_minari(tmp_path)
     (tmp_path / "data" / "metadata.json").write_text("{")

@@ -61,3 +61,32 @@ def test_a_loop_seen_once_is_real_where_every_move_is_sure():
     log = bellfit.read_log(table.filter(~bumps | (bumps.cum_sum() == 1)), allow_gaps=True)
     value = bellfit.evaluate(log, lambda frame: [2] * len(frame), gamma=0.9, estimator="table")
     assert value.evaluation.estimate.value == pytest.approx(-10)
+
+
+class Aim(gymnasium.Env):
+    """One shot, whose best amount is half of what is seen."""
+
+    observation_space = gymnasium.spaces.Box(-1, 1, (1,))
+    action_space = gymnasium.spaces.Box(-1, 1, (1,))
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.seen = self.np_random.uniform(-1, 1, 1).astype(np.float32)
+        return self.seen, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        return self.seen, -float((action - self.seen / 2).item() ** 2), True, False, {}
+
+
+def test_a_box_of_one_number_is_collected_learned_and_played():
+    table = bellfit.collect(Aim(), episodes=600)
+    assert "propensity" not in table.columns
+    policy = bellfit.learn(bellfit.read_log(table), method="linear").policy
+    played = bellfit.collect(Aim(), policy, episodes=50, seed=1)
+    assert (played["action"] - played["obs_0"] / 2).abs().mean() < 0.05
+
+
+def test_an_amount_outside_the_box_is_refused():
+    with pytest.raises(bellfit.BellfitError, match="one number in Box"):
+        bellfit.collect(Aim(), lambda seen: 3.0, episodes=1)

@@ -15,7 +15,7 @@ from bellfit.approx.blend import BlendFunction
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.support import eligible_actions
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.errors import InputError
+from bellfit.base.errors import ConvergenceError, InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.learning.accounts import ROUNDING, Account, Check, Spending
 from bellfit.learning.folds import Folds
@@ -36,6 +36,8 @@ from bellfit.policies.targets import LearnedTarget
 _DEAREST = 1 - 1e-4  # on the scale from 0 to 1, on which prices are sought
 _SLACK = 0.3  # of the interval's reach. A policy that leaves no more of a limit unspent ends the search.
 _CHECKS = (3, 7)  # after which the search ends: if some policy kept to the limits, and if none did
+_FITS = 2  # of the reward less the charges, at most
+_FAIR_GUESS = 0.5  # of the price that is found. A fit at a price that is further off is made again.
 _SLOPES = (0.5, 3.0)  # of the checked spend against the forecast one
 _SATURATED = 0.002  # of the forecast's range, within which a higher price saves nothing more
 
@@ -243,26 +245,43 @@ class Budgeted:
 
     def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned:
         auditor = _Auditor(self.limits, structure, self.depth, rng)
-        learned = self.inner.fit(structure, rng, progress)
-        assert learned.backup is not None
-        progress("keeping to the budget", 0, 2)
-        free = auditor.tried(np.zeros(len(self.limits)), learned.backup)
-        if free.holds:
-            return replace(learned, spending=tuple(Spending(check, 0.0, None) for check in free.checks))
-        market = self._market(auditor, free, rng)
-        # Over many steps a price also changes what follows, so the values are fitted again at the first prices found.
-        if not structure.log.terminated.all():
-            prices = market.marginal(market.clearing(-free.excess))
-            learned = self.inner.fit(structure.changed(partial(_charged, self.limits, prices)), rng, progress)
+        prices: Floats = np.zeros(len(self.limits))
+        # Over many steps a price also changes what follows, so the values are fitted at a guess of it.
+        is_one_step = bool(structure.log.terminated.all())
+        if not is_one_step:
+            prices = self._guessed_prices(auditor, rng)
+        for done in range(_FITS):
+            charged = structure.changed(partial(_charged, self.limits, prices)) if prices.any() else structure
+            learned = self.inner.fit(charged, rng, progress)
             assert learned.backup is not None
-            market = self._market(auditor, auditor.tried(prices, learned.backup), rng)
-        progress("keeping to the budget", 1, 2)
-        places, trial = _settled(market)
+            progress("keeping to the budget", done, _FITS)
+            base = auditor.tried(prices, learned.backup)
+            if base.holds and not prices.any():
+                return replace(learned, spending=tuple(Spending(check, 0.0, None) for check in base.checks))
+            market = self._market(auditor, base, rng)
+            places, trial = _settled(market)
+            prices = market.marginal(places)
+            if is_one_step or np.allclose(base.prices, prices, rtol=_FAIR_GUESS, atol=0):
+                break
         for check in trial.checks:
             _refuse_if_unmet(check, len(self.limits) > 1)
         curves = [market.curve(places, index) for index in range(len(places))]
-        spending = tuple(map(Spending, trial.checks, market.marginal(places).tolist(), curves))
+        spending = tuple(map(Spending, trial.checks, prices.tolist(), curves))
         return Learned(trial.backup.policy, learned.trials, trial.backup, spending=spending)
+
+    def _guessed_prices(self, auditor: _Auditor, rng: np.random.Generator) -> Floats:
+        """The quick learner of the costs serves for the reward too, since a poor guess only costs one more fit."""
+        none = np.zeros(len(self.limits))
+        try:
+            backup = self.of_costs.fit(auditor.structure, rng, silent).backup
+        except ConvergenceError:
+            return none
+        assert backup is not None
+        free = auditor.tried(none, backup)
+        if free.holds:
+            return none
+        market = self._market(auditor, free, rng)
+        return market.marginal(market.clearing(-free.excess))
 
     def _market(self, auditor: _Auditor, base: _Trial, rng: np.random.Generator) -> _Market:
         return _Market(auditor, base, [self._cost_values(check, rng) for check in base.checks])

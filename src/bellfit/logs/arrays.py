@@ -45,6 +45,13 @@ def discrete_columns(space: Any, name: str = OBSERVATION) -> dict[str, range]:
     return {name: range(space.start, space.start + space.n)} if isinstance(space, spaces.Discrete) else {}
 
 
+def is_one_amount(space: Any) -> bool:
+    """Whether a Gymnasium space is a Box that holds one number."""
+    from gymnasium import spaces
+
+    return isinstance(space, spaces.Box) and math.prod(space.shape) == 1
+
+
 def _array(name: str, given: ArrayLike) -> NDArray[Any]:
     try:
         values = np.asarray(given)
@@ -59,7 +66,7 @@ def _column(name: str, given: ArrayLike) -> NDArray[Any]:
     values = _array(name, given)
     if values.size != len(values):
         raise InputError(
-            f"{name} has the shape {values.shape}. Give one value a row; bellfit's actions are discrete labels."
+            f"{name} has the shape {values.shape}. Give one value a row; an action is a discrete label or an amount."
         )
     return values.ravel()
 
@@ -112,12 +119,15 @@ def read_observed(
     categorical: Names,
     horizon: int | None,
     is_checked: bool = False,
+    continuous: bool = False,
 ) -> Log:
     """Read a table from `array_table`. Every part of the observation is state, even if it looks like an identifier."""
     if horizon is not None:
         check_count("horizon", horizon, maximum=2**62 - 1)
     table = replace(read_table(frame), name=source)
-    settings = Settings({}, state, ignore, categorical, None, horizon and int(horizon), allow_gaps=False)
+    settings = Settings(
+        {}, state, ignore, categorical, None, horizon and int(horizon), allow_gaps=False, continuous=continuous
+    )
     named = settings.roles(table, [])
     observed = [name for name in frame.columns if name.startswith(OBSERVATION) and name not in named.ignored]
     settings = replace(settings, state=named.state or observed, ignore=named.ignored, categorical=named.categorical)

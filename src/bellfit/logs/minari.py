@@ -14,7 +14,7 @@ import polars as pl
 from bellfit.base.errors import BellfitError, InputError
 from bellfit.base.extras import require
 from bellfit.base.files import PathLike
-from bellfit.logs.arrays import array_columns, array_table, discrete_columns, read_observed
+from bellfit.logs.arrays import array_columns, array_table, discrete_columns, is_one_amount, read_observed
 from bellfit.logs.large import LargeLog
 from bellfit.logs.log import Log
 from bellfit.logs.minari_extras import as_table, extras_of, infos_of, restored
@@ -60,6 +60,7 @@ def read_minari(
         categorical=list(discrete_columns(storage.observation_space)) if categorical is None else categorical,
         horizon=horizon,
         is_checked=own is not None,
+        continuous=is_one_amount(storage.action_space),
     )
 
 
@@ -104,8 +105,10 @@ def _width(space: Mapping[str, Any]) -> int:
 def _episodes(storage: Any, indices: list[int]) -> list[dict[str, Any]]:
     from gymnasium.spaces import Discrete
 
-    if not isinstance(storage.action_space, Discrete):
-        raise InputError(f"The dataset's actions are {storage.action_space}, and bellfit needs Discrete ones.")
+    if not (isinstance(storage.action_space, Discrete) or is_one_amount(storage.action_space)):
+        raise InputError(
+            f"The dataset's actions are {storage.action_space}, and bellfit needs Discrete ones or a Box of one number."
+        )
     episodes = [episode for episode in storage.get_episodes(indices) if len(episode["rewards"])]
     if not episodes:
         raise InputError("The dataset has no episodes. Collect some first.")

@@ -9,10 +9,10 @@ from gymnasium import spaces
 
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import InputError
-from bellfit.logs.arrays import discrete_columns
+from bellfit.logs.arrays import discrete_columns, is_one_amount
 from bellfit.logs.columns import MAX_CATEGORIES
 from bellfit.policies.policy import Policy
-from bellfit.simulators.gym import GymOnline
+from bellfit.simulators.gym import GymEpisodes, discrete_actions
 
 _LONGEST_EPISODE = 100_000  # for an environment with no time limit
 
@@ -21,7 +21,7 @@ class Decision(NamedTuple):
     episode: int
     step: int
     observation: Any
-    action: int
+    action: float
     reward: float
     next_observation: Any
     terminated: bool
@@ -52,7 +52,7 @@ def decision_table(space: spaces.Space[Any], decisions: Sequence[Decision]) -> p
     return pl.DataFrame(
         {name: np.array(by_field[name]) for name in ("episode", "step")}
         | observation_columns(space, by_field["observation"])
-        | {"action": np.array(by_field["action"], np.int64), "reward": np.array(by_field["reward"], float)}
+        | {"action": np.array(by_field["action"]), "reward": np.array(by_field["reward"], float)}
         | {"terminated": terminated, "truncated": np.array(by_field["truncated"], bool) & ~terminated}
         | ({} if None in by_field["propensity"] else {"propensity": np.array(by_field["propensity"], float)})
         | observation_columns(space, by_field["next_observation"], "next_obs")
@@ -64,9 +64,63 @@ def _as_labels(column: str, codes: range) -> pl.Expr:
     return pl.col(column).cast(pl.String).cast(labels)
 
 
+class _Labels:
+    """A Discrete action space."""
+
+    def __init__(self, env: Any) -> None:
+        self._actions = discrete_actions(env)
+
+    def drawn(self, rng: np.random.Generator) -> int:
+        return self._actions[rng.integers(len(self._actions))]
+
+    def checked(self, action: Any) -> int:
+        if action not in self._actions:
+            raise InputError(f"The policy chose {action!r}, but the environment's actions are {list(self._actions)}.")
+        return int(action)
+
+    def propensity(self, epsilon: float, is_preferred: bool) -> float | None:
+        return epsilon / len(self._actions) + (1 - epsilon) * is_preferred
+
+    def as_action(self, action: float) -> Any:
+        return action
+
+
+class _Amounts:
+    """A Box action space that holds one number."""
+
+    def __init__(self, space: spaces.Box) -> None:
+        self._space = space
+        self._low = float(space.low.item())
+        self._high = float(space.high.item())
+
+    def drawn(self, rng: np.random.Generator) -> float:
+        if not self._space.is_bounded():
+            raise InputError(f"{self._space} has no bounds to draw between. Give a policy that adds its own noise.")
+        is_whole = self._space.dtype is not None and self._space.dtype.kind != "f"
+        return self.checked(
+            rng.integers(int(self._low), int(self._high) + 1) if is_whole else rng.uniform(self._low, self._high)
+        )
+
+    def checked(self, action: Any) -> float:
+        """Return the amount as the environment will get it."""
+        given = np.asarray(action)
+        if given.size == 1 and given.dtype.kind in "iuf":
+            amount = float(given.astype(self._space.dtype).item())
+            if self._low <= amount <= self._high:
+                return amount
+        raise InputError(f"The policy chose {action!r}, but the environment takes one number in {self._space}.")
+
+    def propensity(self, epsilon: float, is_preferred: bool) -> float | None:
+        """An amount has a density, and no probability."""
+        return None
+
+    def as_action(self, action: float) -> Any:
+        return np.full(self._space.shape, action, self._space.dtype)
+
+
 def collect(
     env: Any,
-    policy: Policy | Callable[[Any], int] | None = None,
+    policy: Policy | Callable[[Any], Any] | None = None,
     *,
     episodes: int | None = None,
     rows: int | None = None,
@@ -77,7 +131,8 @@ def collect(
 
     `policy` is a bellfit policy, a function from an observation to an action, or None for uniform actions. With
     chance `epsilon` a uniform action replaces its choice. Propensities are recorded where they are certain: not for a
-    function, which may draw at random itself. A Discrete observation is a column of labels.
+    function, which may draw at random itself. A Discrete observation is a column of labels. The actions are
+    Discrete, or a Box of one number, which has no propensities.
     """
     if episodes is None and rows is None:
         raise InputError("Say how much to collect, with episodes= or rows=.")
@@ -85,18 +140,18 @@ def collect(
         check_count(name, 1 if count is None else count)
     check_number("epsilon", epsilon, minimum=0, maximum=1)
     world_rng, action_rng = np.random.default_rng(seed).spawn(2)
-    world, space = GymOnline(env, world_rng), env.observation_space
-    actions, epsilon = world.actions, 1.0 if policy is None else epsilon
+    actions = _Amounts(env.action_space) if is_one_amount(getattr(env, "action_space", None)) else _Labels(env)
+    world = GymEpisodes(env, world_rng)
+    space = env.observation_space
+    epsilon = 1.0 if policy is None else epsilon
 
-    def decide(observation: Any, step: int) -> tuple[int, float | None]:
+    def decide(observation: Any, step: int) -> tuple[float, float | None]:
         if isinstance(policy, Policy):
-            preferred = policy.act(observation_columns(space, [observation]) | {"step": [step]})[0]
+            preferred = actions.checked(policy.act(observation_columns(space, [observation]) | {"step": [step]})[0])
         else:
-            preferred = actions[0] if policy is None else policy(observation)
-        if preferred not in actions:
-            raise InputError(f"The policy chose {preferred!r}, but the environment's actions are {list(actions)}.")
-        action = actions[action_rng.integers(len(actions))] if action_rng.random() < epsilon else int(preferred)
-        return action, None if callable(policy) else epsilon / len(actions) + (1 - epsilon) * (action == preferred)
+            preferred = 0 if policy is None else actions.checked(policy(observation))
+        action = actions.drawn(action_rng) if action_rng.random() < epsilon else preferred
+        return action, None if callable(policy) else actions.propensity(epsilon, action == preferred)
 
     decisions: list[Decision] = []
     episode = 0
@@ -104,7 +159,7 @@ def collect(
         observation = world.start()
         for step in range(_LONGEST_EPISODE):
             action, propensity = decide(observation, step)
-            following, reward, terminated, truncated = world.step(action)
+            following, reward, terminated, truncated = world.step(actions.as_action(action))
             truncated = truncated or len(decisions) + 1 == rows or step + 1 == _LONGEST_EPISODE
             decisions.append(
                 Decision(episode, step, observation, action, reward, following, terminated, truncated, propensity)

@@ -67,11 +67,10 @@ def _bad_step(returned: Any) -> InputError:
     )
 
 
-class GymOnline(Online):
-    """Online access. It plays the environment itself, time limit and all, so nothing needs to be copied."""
+class GymEpisodes:
+    """Plays the environment itself, time limit and all, so nothing needs to be copied."""
 
     def __init__(self, env: Any, seed: int | np.random.Generator = 0) -> None:
-        self.actions = discrete_actions(env)
         self._env, self._rng = env, np.random.default_rng(seed)
 
     def reseed(self, rng: np.random.Generator) -> None:
@@ -80,8 +79,16 @@ class GymOnline(Online):
     def start(self) -> Any:
         return _observation(self._env.reset(seed=snapshots.draw_seed(self._rng)))
 
-    def step(self, action: int) -> Outcome:
+    def step(self, action: Any) -> Outcome:
         return _outcome(self._env.step(action))
+
+
+class GymOnline(GymEpisodes, Online):
+    """Online access."""
+
+    def __init__(self, env: Any, seed: int | np.random.Generator = 0) -> None:
+        self.actions = discrete_actions(env)
+        super().__init__(env, seed)
 
 
 class GymSimulator(Resettable):
