@@ -15,7 +15,7 @@ from bellfit.approx.blend import BlendFunction
 from bellfit.approx.protocol import QFunction
 from bellfit.approx.support import eligible_actions
 from bellfit.base.arrays import Floats, Ints
-from bellfit.base.errors import ConvergenceError, InputError
+from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress, silent
 from bellfit.learning.accounts import ROUNDING, Account, Check, Spending
 from bellfit.learning.folds import Folds
@@ -24,6 +24,7 @@ from bellfit.learning.learner import Learned, Learner
 from bellfit.learning.limits import Limit
 from bellfit.learning.scores import Occupancy
 from bellfit.learning.settings import SETTINGS
+from bellfit.learning.shadow_prices import shadow_prices
 from bellfit.learning.trees import Trees
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
@@ -37,7 +38,8 @@ _DEAREST = 1 - 1e-4  # on the scale from 0 to 1, on which prices are sought
 _SLACK = 0.3  # of the interval's reach. A policy that leaves no more of a limit unspent ends the search.
 _CHECKS = (3, 7)  # after which the search ends: if some policy kept to the limits, and if none did
 _FITS = 2  # of the reward less the charges, at most
-_FAIR_GUESS = 0.5  # of the price that is found. A fit at a price that is further off is made again.
+_FAIR_GUESS = 0.4  # of the price that is found. A fit at a price that is further off is made again.
+_NEARBY = (0.75, 0.25)  # Over many steps a forecast is fair only at such places: within 3 times the fitted price.
 _SLOPES = (0.5, 3.0)  # of the checked spend against the forecast one
 _SATURATED = 0.002  # of the forecast's range, within which a higher price saves nothing more
 
@@ -179,7 +181,9 @@ class _Market:
 
     def curve(self, places: Floats, index: int) -> Floats:
         """Return (prices, 2): how much more each other price of one limit spends and earns than the chosen one."""
-        others = np.append(np.linspace(_DEAREST, 0, SETTINGS.curve_prices), places[index])
+        is_one_step = self.auditor.structure.log.terminated.all()
+        ends = (_DEAREST, 0.0) if is_one_step else _NEARBY
+        others = np.append(np.linspace(*ends, SETTINGS.curve_prices), places[index])
         forecasts = (self.forecast(self.choices(_with(places, index, place))) for place in others)
         points = np.array([[spent[index], earned] for spent, earned in forecasts])
         return np.unique(points - points[-1], axis=0)
@@ -249,7 +253,7 @@ class Budgeted:
         # Over many steps a price also changes what follows, so the values are fitted at a guess of it.
         is_one_step = bool(structure.log.terminated.all())
         if not is_one_step:
-            prices = self._guessed_prices(auditor, rng)
+            prices = shadow_prices(structure, self.limits)
         for done in range(_FITS):
             charged = structure.changed(partial(_charged, self.limits, prices)) if prices.any() else structure
             learned = self.inner.fit(charged, rng, progress)
@@ -268,20 +272,6 @@ class Budgeted:
         curves = [market.curve(places, index) for index in range(len(places))]
         spending = tuple(map(Spending, trial.checks, prices.tolist(), curves))
         return Learned(trial.backup.policy, learned.trials, trial.backup, spending=spending)
-
-    def _guessed_prices(self, auditor: _Auditor, rng: np.random.Generator) -> Floats:
-        """The quick learner of the costs serves for the reward too, since a poor guess only costs one more fit."""
-        none = np.zeros(len(self.limits))
-        try:
-            backup = self.of_costs.fit(auditor.structure, rng, silent).backup
-        except ConvergenceError:
-            return none
-        assert backup is not None
-        free = auditor.tried(none, backup)
-        if free.holds:
-            return none
-        market = self._market(auditor, free, rng)
-        return market.marginal(market.clearing(-free.excess))
 
     def _market(self, auditor: _Auditor, base: _Trial, rng: np.random.Generator) -> _Market:
         return _Market(auditor, base, [self._cost_values(check, rng) for check in base.checks])

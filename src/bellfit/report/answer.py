@@ -29,6 +29,7 @@ class Names:
     reward: str
     action: str  # the column
     per: str | None = None  # the time over which the discount applies once, where that is not a row
+    are_amounts: bool = False
 
     @classmethod
     def of(cls, learned: bool, baseline: TargetPolicy | None, baseline_name: str | None, origin: Origin) -> "Names":
@@ -155,14 +156,14 @@ def on_rare_loss(rare: RareLoss, names: Names) -> str:
     )
 
 
-def on_personalising(constants: Constants, names: Names, are_amounts: bool) -> str:
+def on_personalising(constants: Constants, names: Names) -> str:
     margin = constants.personalising
-    if constants.best is None and are_amounts:
+    if constants.best is None and names.are_amounts:
         return f"The log cannot score {names.of_action(constants.scored[0].action)} taken throughout."
     if constants.best is None:
         return "The log cannot score any single action taken throughout."
     kind = "the best of the commonest actions" if constants.unscored else "the best single action"
-    kind = "the most promising single amount" if are_amounts else kind
+    kind = "the most promising single amount" if names.are_amounts else kind
     if any(one.value.estimate is None for one in constants.scored):
         kind += " that the log can score"
     best = f"always {names.of_action(constants.best)}, {kind}"

@@ -25,6 +25,7 @@ def _factor(factor: float) -> str:
 
 def on_breakdown(breakdown: float | None, drivers: list[Driver], names: Names, has_steps: bool) -> str:
     action = names.of_action(drivers[0].action) if drivers else "an action"
+    action = "an amount" if names.are_amounts else action
     size = f"over {_factor(MAX_STRENGTH)}" if breakdown is None else _factor(breakdown)
     needed = f"For the gain to be in doubt, a hidden cause must change the odds of {action} by a factor of {size}."
     recorded = "No recorded column clearly changes them."

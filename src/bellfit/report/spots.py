@@ -26,7 +26,9 @@ def described_spots(spots: list[Spot]) -> list[DescribedSpot]:
     return [
         DescribedSpot(
             _where(spot),
-            None if spot.action is None else str(spot.schema.actions[spot.action]),
+            None
+            if spot.action is None
+            else "near " * bool(spot.schema.amounts) + str(spot.schema.actions[spot.action]),
             spot.rows,
             spot.log_share,
             spot.policy_share,

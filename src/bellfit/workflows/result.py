@@ -228,7 +228,8 @@ class Result:
 
     @property
     def names(self) -> answer.Names:
-        return answer.Names.of(self.learned, self.analysis.baseline, self.baseline_name, self.example.origin)
+        names = answer.Names.of(self.learned, self.analysis.baseline, self.baseline_name, self.example.origin)
+        return replace(names, are_amounts=bool(self.log.schema.amounts))
 
     @property
     def headline(self) -> str:
@@ -264,7 +265,7 @@ class Result:
         if self.to_settle is not None:
             sentences.append(answer.on_settling(self.to_settle, self.names))
         if self.constants is not None:
-            sentences.append(answer.on_personalising(self.constants, self.names, bool(self.log.schema.amounts)))
+            sentences.append(answer.on_personalising(self.constants, self.names))
         return sentences
 
     def interval_rows(self) -> list[dict[str, str]]:
