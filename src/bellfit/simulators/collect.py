@@ -21,7 +21,7 @@ class Decision(NamedTuple):
     episode: int
     step: int
     observation: Any
-    action: float
+    action: Any  # a number of a Discrete space, or an amount
     reward: float
     next_observation: Any
     terminated: bool
