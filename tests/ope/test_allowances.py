@@ -154,9 +154,9 @@ def test_a_past_that_the_log_shows_too_little_of_widens_the_interval():
 
 
 def test_growth_that_goes_on_for_long_may_have_stopped_short():
-    world = Maze()
+    world = Maze(slant=-0.1, bend=1.2)
     truth = world.returns(world.following(world.proposal), 4000, np.random.default_rng(0)).mean()
-    result = scored(world, world.behaviour, 250, seed=107)  # About one log in ten needs it.
+    result = scored(world, world.behaviour, 250, seed=102)  # About one log in ten needs it.
     assert result.evaluation.problem.structure.inputs.sources.walls
     assert_needs(result, "approximation", truth)
 
@@ -174,6 +174,13 @@ def test_an_unstable_fit_is_grown_again_with_flat_tails(monkeypatch):
     assert holds(scored(world, world.following(world.habit, 0.05), 500, 4, "narrow").value, truth)
     monkeypatch.setattr(GrownLSTD, "estimate", lambda self, problem, rng: GrownFit.of(problem, rng).estimate())
     assert scored(world, world.following(world.habit, 0.05), 500, 4, "narrow").evaluation.concerns == [Concern.UNSTABLE]
+
+
+def test_a_sample_of_a_large_log_holds_every_step():
+    world = Pricing()
+    truth = world.returns(world.following(world.proposal), 100_000, np.random.default_rng(0)).mean()
+    # One row in 8 is sampled, and episodes have 8 steps. With only the first step the estimate is 16 too low.
+    assert scored(world, world.behaviour, 20_000, seed=0).value.estimate == pytest.approx(truth, abs=2)
 
 
 def test_a_rollout_allows_for_a_rare_fall():

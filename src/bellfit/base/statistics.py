@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from bellfit.base.arrays import Floats, Ints, sums
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 def effective_size(weights: Floats, copies: Floats | float = 1.0) -> float:
     """Return (sum w)^2 / sum w^2, the number of equal weights that would give as much noise (Kish, 1965)."""
@@ -36,8 +38,13 @@ def normal_score(chi_square: Floats | float, degrees_of_freedom: Floats | float)
 
 
 def spaced(indices: NDArray[Any], limit: int) -> NDArray[Any]:
-    """Return at most `limit` of the indices, evenly spaced."""
-    return indices[:: max(1, -(-len(indices) // limit))]
+    """Return at most `limit` of the indices, one from each of so many equal runs.
+
+    Its place in the run follows the golden ratio. A fixed stride would pick the same step of equally long episodes.
+    """
+    stride = max(1, -(-len(indices) // limit))
+    runs = np.arange(-(-len(indices) // stride))
+    return indices[np.minimum(runs * stride + (runs * _GOLDEN % 1 * stride).astype(int), len(indices) - 1)]
 
 
 def within_level_score(level: Ints, terms: Floats) -> float:
