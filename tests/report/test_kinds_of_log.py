@@ -37,6 +37,16 @@ def test_the_response_is_the_true_one_despite_confounding(dosed):
     assert dosed.constants.best == pytest.approx(56, abs=3)
 
 
+def test_an_amount_that_the_state_nearly_fixes_is_not_extrapolated():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=1500)
+    amount = x + rng.normal(0, 0.15, 1500)
+    table = pl.DataFrame({"x": x, "action": amount, "reward": 2 * amount - 3 * x + rng.normal(0, 0.3, 1500)})
+    response = bellfit.evaluate(bellfit.read_log(table, horizon=1), bellfit.Shift(0.01)).response
+    assert response.has_one_shape
+    np.testing.assert_allclose(response.estimate, 2 * response.amounts - 3 * x.mean(), atol=0.3)
+
+
 def test_amounts_read_as_a_few_ranges(dosed):
     page = page_of(dosed)
     legend = re.search(r'What the policy does.*?<p class="legend">(.*?)</p>', page, re.DOTALL)[1]

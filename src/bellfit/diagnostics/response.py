@@ -2,6 +2,8 @@
 
 One regression of r + gamma * v(s') on a spline in the amount gives the whole curve. The spline's coefficients vary
 with the few columns that matter most, and the others adjust. All are centred, so the plain spline is the average.
+That average needs every state to have had a chance of the amount. Where the state all but fixes the amount it would be
+an extrapolation, so there one shape serves all states.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellfit.approx.standardiser import Standardiser
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.statistics import spaced
 from bellfit.diagnostics.summaries import sums_by
 from bellfit.logs.log import Log
@@ -21,6 +23,8 @@ _ROWS_A_TERM = 20
 _DEGREE = 3
 _PIECES = 3
 _TAIL = 0.025  # of the rows on each side, beyond which the curve is not drawn
+_USUAL = 0.01  # of the amounts' residuals on each side, beyond which a state has no chance of an amount
+_OVERLAP = 0.8  # of the states, which must have had a chance of an amount
 _POINTS = 41
 _BINS = 30
 
@@ -32,6 +36,7 @@ class Response:
     low: Floats  # of a pointwise band, which allows for noise only
     high: Floats
     is_relative: bool  # Over many steps it is the change that one decision makes, against the logged amounts.
+    has_one_shape: bool  # whether that had to be assumed, since few amounts were tried in most states
     edges: Floats  # of the bins of the logged amounts
     shares: Floats  # of the rows in each bin
 
@@ -56,7 +61,14 @@ def response_to_amount(log: Log, v: Floats, gamma: float, level: float) -> Respo
     targets = log.bellman_targets(v, gamma)[rows]
     padded = np.concatenate([[amounts.min()] * (_DEGREE + 1), knots[1:-1], [amounts.max()] * (_DEGREE + 1)])
     spline = BSpline.design_matrix(amounts, padded, _DEGREE).toarray()
-    design = np.hstack([spline, _controls(log, rows, amounts, targets, spline, weights)])
+    x, scores = _controls(log, rows, np.column_stack([amounts, targets]), weights)
+    is_drawn = (amounts >= knots[0]) & (amounts <= knots[-1])
+    is_common = is_drawn & _is_open_to_most(amounts, scores[:, 0])
+    has_one_shape = bool(is_common.mean() < 0.5)
+    design = np.hstack([spline, x])
+    if not has_one_shape:
+        is_drawn = is_common
+        design = np.hstack([design, _interactions(spline, scores, weights)])
 
     inverse = np.linalg.pinv((design.T * weights) @ design, rcond=1e-10, hermitian=True)
     theta = inverse @ (design.T @ (weights * targets))
@@ -66,14 +78,15 @@ def response_to_amount(log: Log, v: Floats, gamma: float, level: float) -> Respo
         terms /= np.sqrt(log.count[rows])[:, None]
     influence = sums_by(unit, terms, unit.max() + 1)
 
-    tried = np.unique(amounts[(amounts >= knots[0]) & (amounts <= knots[-1])])
-    grid = tried if len(tried) <= _POINTS else np.linspace(knots[0], knots[-1], _POINTS)
+    tried = np.unique(amounts[is_drawn])
+    grid = tried if len(tried) <= _POINTS else np.linspace(tried[0], tried[-1], _POINTS)
     is_relative = bool(log.discounts(gamma).any())
     at_grid = BSpline.design_matrix(grid, padded, _DEGREE).toarray() - is_relative * np.average(spline, 0, weights)
     estimate = at_grid @ theta[own]
     reach = stdtrit(unit.max(), (1 + level) / 2) * np.linalg.norm(influence @ at_grid.T, axis=0)
     counts, edges = np.histogram(amounts, _BINS, weights=weights)
-    return Response(grid, estimate, estimate - reach, estimate + reach, is_relative, edges, counts / counts.sum())
+    shares = counts / counts.sum()
+    return Response(grid, estimate, estimate - reach, estimate + reach, is_relative, has_one_shape, edges, shares)
 
 
 def _units(log: Log, rows: Ints) -> Ints:
@@ -82,17 +95,30 @@ def _units(log: Log, rows: Ints) -> Ints:
     return min((np.unique(one[rows], return_inverse=True)[1] for one in partitions), key=np.max)
 
 
-def _controls(log: Log, rows: Ints, amounts: Floats, targets: Floats, spline: Floats, weights: Floats) -> Floats:
-    def centred(columns: Floats) -> Floats:
-        return np.asarray(columns - np.average(columns, 0, weights))
+def _centred(columns: Floats, weights: Floats) -> Floats:
+    return np.asarray(columns - np.average(columns, 0, weights))
 
+
+def _controls(log: Log, rows: Ints, predicted: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Return the state's coordinates with their squares, and what they predict of these columns, all centred."""
     states = log.states[log.point[rows]]
-    room = len(rows) // _ROWS_A_TERM
     standardiser = Standardiser.of(log.schema, states)
-    x = standardiser(states)[:, : min(_MAX_COORDINATES, room // 2)]
-    x = centred(np.hstack([x, x[:, standardiser.level[: x.shape[1]] < 0].clip(-3, 3) ** 2]))
-    # What the state predicts of the amount and of the outcome carries most of the confounding.
-    scores = x @ np.linalg.lstsq(x.T @ x, x.T @ np.column_stack([amounts, targets]), rcond=1e-10)[0]
-    scores /= np.maximum(scores.std(axis=0), 1e-300)
-    modifiers = centred(np.column_stack([scores, scores[:, 0] ** 2]))[:, : room // (2 * spline.shape[1])]
-    return np.hstack([x, (spline[:, :, None] * modifiers[:, None]).reshape(len(rows), -1)])
+    x = standardiser(states)[:, : min(_MAX_COORDINATES, len(rows) // (2 * _ROWS_A_TERM))]
+    x = _centred(np.hstack([x, x[:, standardiser.level[: x.shape[1]] < 0].clip(-3, 3) ** 2]), weights)
+    return x, x @ np.linalg.lstsq(x.T @ x, x.T @ _centred(predicted, weights), rcond=1e-10)[0]
+
+
+def _is_open_to_most(amounts: Floats, expected: Floats) -> Bools:
+    """Whether each row's amount would have been no outlier in most states."""
+    low, high = np.quantile(amounts - expected, [_USUAL, 1 - _USUAL])
+    ordered = np.sort(expected)
+    states = np.searchsorted(ordered, amounts - low, side="right") - np.searchsorted(ordered, amounts - high)
+    return np.asarray(states >= _OVERLAP * len(amounts))
+
+
+def _interactions(spline: Floats, scores: Floats, weights: Floats) -> Floats:
+    """What the state predicts of the amount and of the outcome carries most of the confounding."""
+    scores = scores / np.maximum(scores.std(axis=0), 1e-300)
+    modifiers = _centred(np.column_stack([scores, scores[:, 0] ** 2]), weights)
+    modifiers = modifiers[:, : len(spline) // (2 * _ROWS_A_TERM * spline.shape[1])]
+    return (spline[:, :, None] * modifiers[:, None]).reshape(len(spline), -1)

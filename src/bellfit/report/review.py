@@ -16,9 +16,12 @@ from bellfit.report.wording import cell, counted, natural, percent
 UNBALANCED = 0.1  # standard deviations, the usual mark (Austin, 2009)
 
 _AFRESH = "That is for a hidden cause drawn afresh at each step. One that lasts through an episode can do more."
+_HUGE = 1000  # A larger factor on odds only says that the choice was fixed.
 
 
 def _factor(factor: float) -> str:
+    if factor > _HUGE:
+        return f"over {_HUGE:,}"
     digits = 3 if factor < 1.01 else 2 if factor < 1.5 else 1 if factor < 10 else 0
     return f"{factor:,.{digits}f}"
 
