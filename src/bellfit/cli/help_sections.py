@@ -22,7 +22,7 @@ _OF_A_LOG: Sections = {
     "How to read the log": _HOW_TO_READ,
     **_OUTPUT,
 }
-_SECTIONS: dict[str | None, Sections] = dict.fromkeys(("learn", "evaluate", "compare", "diagnose"), _OF_A_LOG) | {
+_SECTIONS: dict[str, Sections] = dict.fromkeys(("learn", "evaluate", "compare", "diagnose"), _OF_A_LOG) | {
     "plan": {
         "The problem": ("features", "horizon", "gamma", "deterministic", "stationary", "option"),
         "The expert": ("expert", "show", "actions"),
@@ -37,7 +37,7 @@ class SectionedCommand(TyperCommand):
     """Typer's own panels need Rich, whose import would slow `--help` down."""
 
     def format_options(self, ctx: Any, formatter: Any) -> None:
-        sections = _SECTIONS.get(self.name, {})
+        sections = _SECTIONS.get(str(self.name), {})
         records: dict[str, list[tuple[str, str]]] = {title: [] for title in ("Arguments", *sections, "Options")}
         for parameter in self.get_params(ctx):
             title = next((title for title, names in sections.items() if parameter.name in names), "Options")
