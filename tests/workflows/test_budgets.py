@@ -141,6 +141,12 @@ def test_a_limit_that_is_not_shown_to_hold_is_in_the_headline(table):
     assert not result.headline.startswith("Adopt")
 
 
+def test_a_log_too_small_to_score_shows_no_limit(table):
+    result = bellfit.learn(MAILING.read(table.head(8)), limits={"cost": 5})
+    assert not result.within_limits
+    assert result.outcomes["cost"].value.estimate is None
+
+
 def test_several_limits_hold_at_once_from_the_terminal(cli, table, tmp_path):
     table.write_csv(tmp_path / "log.csv")
     budget = ("--limit", "cost=0.31", "--share", "mail=0.3")

@@ -69,6 +69,7 @@ class Diagnosis:
         result = self.result
         policy = {name: getattr(result, name) for name in ("learned", "summary", "value", "verdict", "reasons")}
         context = {"policy": policy, "gamma": result.gamma, "seed": result.seed, "log": about(result.log)}
+        context["per"] = result.per
         context["review"] = result.review
         context["coverage"] = findings.described_coverage(self.coverage, result.example.schema)
         return dict(plain({name: getattr(self, name) for name in fields} | context))
@@ -78,7 +79,8 @@ class Diagnosis:
         from bellfit.report.result import diagnosis_page
 
         answer = self.to_dict()
-        contents = (to_json(answer) + "\n").encode(), diagnosis_page(answer | {"command": command})
+        page = answer | {"command": command, "per": self.result.names.per}
+        contents = (to_json(answer) + "\n").encode(), diagnosis_page(page)
         return save_outputs("diagnose", folder, dict(zip(FILES, contents, strict=True)))
 
     def __repr__(self) -> str:

@@ -84,6 +84,9 @@ def learned_outcomes(
     evaluation: Evaluation, names: Sequence[str], spending: Sequence[Spending], analysis: Analysis
 ) -> tuple[dict[str, Outcome], list[LimitStatus]]:
     """A limited outcome takes its limit's own estimate, which is of the returned policy and not of the folds'."""
+    if evaluation.problem is None:  # A log that is too small to score the reward is too small to show a limit.
+        unshown = [replace(_status(one, Interval()), value=Interval(), holds=False) for one in spending]
+        return dict.fromkeys(names, _UNKNOWN), unshown
     outcomes: dict[str, Outcome] = {}
     statuses = []
     for one in spending:

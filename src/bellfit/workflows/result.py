@@ -253,7 +253,7 @@ class Result:
     @property
     def advice(self) -> list[str]:
         """What else bears on the decision."""
-        sentences = [budget.on_price(one, self.names) for one in self.limits]
+        sentences = [budget.on_price(one, self.names) for one in self.limits if one.holds]
         has_steps = self.log.longest_episode > 1 or bool(self.log.passing_rewards)
         if self.scrutiny.bounds is not None:
             sentences.append(review_wording.on_confounding(self.confounding, has_steps))
