@@ -34,7 +34,7 @@ class Run:
 
 def learn_and_score(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress) -> Run:
     """Where the scoring finds that the past matters, learn again with it."""
-    run = _run(data, recipe, analysis, progress, models=True)
+    run = _scorable_run(data, recipe, analysis, progress)
     if run.problem is None or run.estimate is None or not run.estimate.history or run.problem.structure.model:
         return run
     history = related_summaries(run.problem.structure.history, run.estimate.history)
@@ -45,6 +45,23 @@ def learn_and_score(data: Dataset, recipe: Recipe, analysis: Analysis, progress:
         return run
     policy = replace(other.learned.policy, history=history if recipe.history else None)
     return replace(other, learned=replace(other.learned, policy=policy))
+
+
+def _scorable_run(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress) -> Run:
+    """Where the log cannot score what `auto` chose, a tree that it can score takes its place, unless that loses."""
+    run = _run(data, recipe, analysis, progress, models=True)
+    if run.problem is None or _is_scorable(run) or recipe.method != "auto" or run.test.parts:
+        return run
+    tree = _run(data, replace(recipe, method="tree"), analysis, progress, models=True)
+    assert tree.problem and tree.estimate
+    gains = _is_scorable(tree) and tree.estimate.value > analysis.scorer(tree.problem.structure).behaviour.value
+    return tree if gains else run
+
+
+def _is_scorable(run: Run) -> bool:
+    assert run.problem and run.estimate
+    concerns = concerns_about(run.estimate, run.problem.data.summary, run.problem.structure.bounds)
+    return verdict_of(concerns) != "unsupported"
 
 
 def _run(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress, *, models: bool) -> Run:
@@ -72,7 +89,5 @@ def _run(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress, 
 def _is_clearly_better(run: Run, other: Run) -> bool:
     assert run.problem and run.estimate and other.estimate
     bounds = run.problem.structure.bounds
-    if verdict_of(concerns_about(run.estimate, run.problem.data.summary, bounds)) == "unsupported":
-        return False
     difference = Uncertainty.of(run.estimate, bounds) - Uncertainty.of(other.estimate, bounds)
-    return difference.value > SETTINGS.history_errors * difference.standard_error
+    return _is_scorable(run) and difference.value > SETTINGS.history_errors * difference.standard_error
