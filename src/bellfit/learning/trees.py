@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from bellfit.approx.decision_tree import DecisionTree, Leaf
-from bellfit.approx.support import eligible_actions
+from bellfit.approx.sample import Sample
+from bellfit.approx.support import Support, eligible_actions
+from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.learning.folds import Folds
 from bellfit.learning.settings import SETTINGS
@@ -48,9 +50,18 @@ class Trees:
         return self.folds.occupancy.of(self.folds.backup.choices)
 
     @cached_property
+    def _teacher(self) -> Policy:
+        """The full fit. A tree carries evidence from one state to the next, so its support is counted by region."""
+        policy = self.folds.backup.policy
+        is_by_state = policy.support is not None and isinstance(policy.support.places, StateIndex)
+        if not is_by_state or self.folds.structure.sample.has_no_neighbours:
+            return policy
+        return replace(policy, support=Support.of(Sample.of(self._log)))
+
+    @cached_property
     def _is_supported(self) -> Bools:
         log = self._log
-        return eligible_actions(self.folds.backup.policy.counts(log.states[log.point]), None)
+        return eligible_actions(self._teacher.counts(log.states[log.point]), None)
 
     def _scores(self, q: Floats) -> Floats:
         """Over many steps a row's own residual is mostly noise, so there the tree follows the fitted values."""
@@ -83,7 +94,7 @@ class Trees:
             if function in found:
                 break
             choices = self._choices(function)
-            policy = replace(backup.policy, function=function, min_rows=0, values=values)
+            policy = replace(self._teacher, function=function, min_rows=0, values=values)
             visited.append(self.folds.occupancy.of(choices))
             found[function] = FittedTree(function, policy, depth, weights, choices, visited[-1])
         return min(found.values(), key=lambda one: one.occupancy @ regrets[rows, one.choices[self._log.point]])
