@@ -133,3 +133,9 @@ def test_a_policy_that_runs_past_the_logged_wear_gets_no_confident_number():
     table = world.table(lambda state: np.full((len(state["wear"]), 2), 0.5), 300, np.random.default_rng(0))
     result = bellfit.evaluate(table.filter(pl.col("wear").max().over("episode") < 5), always("keep"), gamma=0.95)
     assert result.verdict == "unsupported"
+
+
+def test_a_horizon_that_no_episode_reaches_is_unsupported():
+    result = bellfit.learn(bellfit.read_log(simulated(Machine(), 40), horizon=52))
+    assert result.verdict == "unsupported"
+    assert "step" in " ".join(result.reasons)

@@ -35,8 +35,11 @@ class Stacked:
     def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned:
         choice_rng, screen_rng, second_rng = rng.spawn(3)
         progress("finding the columns that matter", 0, 1)
-        learned = _Selection(structure, self.candidates, choice_rng, progress).run()
         log = structure.log
+        if log.horizon and structure.gamma == 1 and not log.terminated.any():
+            # No record shows the last steps, so the fitted chain never ends, and only a discount bounds its values.
+            structure = structure.changed(itself, gamma=1 - 1 / log.horizon)
+        learned = _Selection(structure, self.candidates, choice_rng, progress).run()
         if not structure.bounds.open_ended or log.terminated.all():
             return learned
 

@@ -42,8 +42,8 @@ def _unscored(concern: Concern, summary: Summary) -> str:
             "cannot be repeated. Read it with the same options and order of rows as for `learn`, or use another log."
         )
     return (
-        f"The log has {counted(summary.groups, _unit(summary))}, too few to hold some out. All of it chose the policy, "
-        "so none is left to score it."
+        f"The log has {counted(summary.groups, _unit(summary))}, too few to cut into folds. All of it chose the "
+        "policy, so none is left to score it."
     )
 
 
