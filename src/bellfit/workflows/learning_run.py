@@ -48,10 +48,14 @@ def learn_and_score(data: Dataset, recipe: Recipe, analysis: Analysis, progress:
 
 
 def _scorable_run(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress) -> Run:
-    """Where the log cannot score what `auto` chose, a tree that it can score takes its place, unless that loses."""
+    """Where the log cannot score what `auto` chose, a tree or a table that it can score takes its place."""
     run = _run(data, recipe, analysis, progress, models=True)
     if run.problem is None or _is_scorable(run) or recipe.method != "auto" or run.test.parts:
         return run
+    if run.problem.structure.index and run.learned.method != "table":
+        table = _run(data, replace(recipe, method="table", depth=None), analysis, progress, models=True)
+        if _is_scorable(table):
+            return table
     tree = _run(data, replace(recipe, method="tree"), analysis, progress, models=True)
     assert tree.problem and tree.estimate
     gains = _is_scorable(tree) and tree.estimate.value > analysis.scorer(tree.problem.structure).behaviour.value
