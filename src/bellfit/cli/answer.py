@@ -29,6 +29,9 @@ Baseline = Annotated[
 Confounding = Annotated[
     float, typer.Option(metavar="L", help="Allow for a hidden cause that changes an action's odds up to L times.")
 ]
+ResultFolder = Annotated[
+    Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
+]
 By = Annotated[str | None, typer.Option(metavar="COLUMN", help="Give the gain in each subgroup of this column.")]
 
 _LINE = 100

@@ -12,6 +12,7 @@ from bellfit.cli.answer import (
     Estimator,
     Gamma,
     Level,
+    ResultFolder,
     command_line,
     say_list,
     say_wrapped,
@@ -44,9 +45,7 @@ def command(
     level: Level = 0.95,
     confounding: Confounding = 1.0,
     by: By = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
-    ] = None,
+    out: ResultFolder = None,
     seed: Seed = 0,
     cluster: Cluster = None,
     json: Json = False,

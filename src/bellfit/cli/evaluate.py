@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from bellfit.base.errors import InputError
-from bellfit.cli.answer import Baseline, By, Confounding, Estimator, Gamma, Level, deliver
+from bellfit.cli.answer import Baseline, By, Confounding, Estimator, Gamma, Level, ResultFolder, deliver
 from bellfit.cli.log_options import LogReader, with_log_options
 from bellfit.cli.output import Cluster, Json, Seed, progress_bar
 
@@ -56,9 +56,7 @@ def command(
     placebo: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Was fixed before the action, and is kept out of the state.")
     ] = None,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", file_okay=False, help="A folder for result.json and report.html.")
-    ] = None,
+    out: ResultFolder = None,
     seed: Seed = 0,
     cluster: Cluster = None,
     json: Json = False,

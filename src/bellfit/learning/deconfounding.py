@@ -14,7 +14,7 @@ from bellfit.base.progress import Progress
 from bellfit.base.statistics import spaced
 from bellfit.learning.last_backup import LastBackup, one_step
 from bellfit.learning.learner import Learned, Learner
-from bellfit.learning.scores import region_propensities
+from bellfit.learning.scores import logged_shares, region_propensities
 from bellfit.learning.settings import SETTINGS
 from bellfit.logs.log import Log
 from bellfit.ope.structure import LogStructure
@@ -64,8 +64,7 @@ def _less(level: float, log: Log) -> Log:
 
 
 def _shares(support: Support, log: Log) -> Floats:
-    counts = support(log.states[log.point, : len(support.low)])
-    return np.asarray((counts[np.arange(log.transitions), log.action] + 1) / (counts.sum(axis=1) + 1))
+    return logged_shares(support(log.states[log.point, : len(support.low)]), log.action)
 
 
 def _by_propensity(support: Support, log: Log) -> Log:

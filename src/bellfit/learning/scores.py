@@ -12,7 +12,13 @@ import numpy as np
 from bellfit.approx.support import Support
 from bellfit.base.arrays import Floats, Ints
 from bellfit.ope.aggregation import AggregatedChain
+from bellfit.ope.gaps import arrivals
 from bellfit.ope.structure import LogStructure
+
+
+def logged_shares(counts: Floats, action: Ints) -> Floats:
+    """Return each row's own action's share of its counts (rows, actions), with the row counted once more."""
+    return np.asarray((counts[np.arange(len(action)), action] + 1) / (counts.sum(axis=1) + 1))
 
 
 def region_propensities(structure: LogStructure) -> Floats:
@@ -20,8 +26,7 @@ def region_propensities(structure: LogStructure) -> Floats:
     log = structure.log
     sample = structure.sample
     support = structure.support if structure.index is None else Support.of(sample, structure.index)
-    counts = support(sample.states)[sample.of_point[log.point]]
-    return np.asarray((counts[np.arange(log.transitions), log.action] + 1) / (counts.sum(axis=1) + 1))
+    return logged_shares(support(sample.states)[sample.of_point[log.point]], log.action)
 
 
 def doubly_robust(structure: LogStructure, q: Floats, targets: Floats) -> Floats:
@@ -50,9 +55,7 @@ class Occupancy:
         sample = structure.sample
         if structure.index is not None:
             return AggregatedChain(sample, structure.index.locate(sample.states)[0], structure.gamma)
-        place = np.empty(len(sample.states), np.int64)
-        place[sample.of_point] = structure.neighbourhoods
-        return AggregatedChain(sample, place, structure.gamma)
+        return structure.regional_chain(sample)
 
     @cached_property
     def logged(self) -> Floats:
@@ -67,6 +70,6 @@ class Occupancy:
     def _of_probabilities(self, probabilities: Floats) -> Floats:
         log = self.structure.log
         sample = self.structure.sample
-        arrivals = sample.starts + self._chain.gamma * (sample.successors.T @ self._chain.visits(probabilities))
+        visits = arrivals(self._chain, self._chain.visits(probabilities))
         state = sample.of_point[log.point]
-        return np.asarray(arrivals[state] / sample.visits[state] * (1.0 if log.weight is None else log.weight))
+        return np.asarray(visits[state] / sample.visits[state] * (1.0 if log.weight is None else log.weight))

@@ -65,7 +65,8 @@ def renormalised(probabilities: Floats) -> Floats:
     return np.divide(probabilities, mass, out=np.full_like(probabilities, 1 / probabilities.shape[1]), where=mass > 0)
 
 
-def _arrivals(chain: Chain, cell_visits: Floats) -> Floats:
+def arrivals(chain: Chain, cell_visits: Floats) -> Floats:
+    """Return the discounted visits to each state, as a start or from these cells."""
     return np.asarray(chain.sample.starts + chain.gamma * (chain.sample.successors.T @ cell_visits))
 
 
@@ -95,7 +96,7 @@ def find_gaps(
         return Gaps()
 
     cell_visits = chain.visits(probabilities)
-    flow = _arrivals(chain, cell_visits)[:, None] * probabilities
+    flow = arrivals(chain, cell_visits)[:, None] * probabilities
     steps = flow.sum()
     excused = np.zeros_like(empty) if tried is None else tried & ~ruled_out
     is_avoided = probabilities * counts.sum(axis=1, keepdims=True) >= SETTINGS.surely_avoided
@@ -144,7 +145,7 @@ def _first_meeting(chain: Chain, probabilities: Floats, stops: Floats, q: Floats
     """Return the discounted chance of a first stop, and the value that the fit puts on what follows it."""
     if not stops.any():
         return 0.0, 0.0
-    stopping = _arrivals(chain, chain.visits(probabilities * (1 - stops)))[:, None] * probabilities * stops
+    stopping = arrivals(chain, chain.visits(probabilities * (1 - stops)))[:, None] * probabilities * stops
     return min(1.0, float(stopping.sum())), float((stopping * q).sum())
 
 

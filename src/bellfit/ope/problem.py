@@ -11,7 +11,6 @@ from bellfit.base.cluster import Kept
 from bellfit.logs.dataset import Dataset, itself
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
-from bellfit.ope.aggregation import AggregatedChain
 from bellfit.ope.behaviour import with_actions_merged
 from bellfit.ope.gaps import Gaps, find_gaps, renormalised
 from bellfit.ope.structure import LogStructure
@@ -99,10 +98,8 @@ class Problem:
             support = replace(support, counts=support.counts.sum(axis=1, keepdims=True))
         else:
             sample = structure.sample
-        place = np.empty(len(sample.states), np.int64)
-        place[sample.of_point] = structure.neighbourhoods
         at_states = sample.state_means(np.column_stack([self.first.logged_probabilities, v]))
-        chain = AggregatedChain(sample, place, self.gamma)
+        chain = structure.regional_chain(sample)
         columns = np.flatnonzero(structure.relevant)
         tried = self.tried_elsewhere(sample.states)
         return find_gaps(chain, support, at_states[:, :-1], at_states[:, -1:], columns, tried)

@@ -17,6 +17,7 @@ from bellfit.logs.dataset import Dataset
 from bellfit.logs.history import History
 from bellfit.logs.log import Log
 from bellfit.logs.timing import discount_a_row, with_carry
+from bellfit.ope.aggregation import AggregatedChain
 from bellfit.ope.lstd.columns import Inputs, Sources
 from bellfit.ope.rollout.model import Model
 from bellfit.ope.settings import SETTINGS
@@ -76,6 +77,12 @@ class LogStructure:
         )
         centres = place_centres(points, sample.visits, int(count), self._centres_rng)
         return nearest_centre(points, centres)[sample.of_point]
+
+    def regional_chain(self, sample: Sample) -> AggregatedChain:
+        """Return the model of a sample of this log's points, with each neighbourhood as one place."""
+        place = np.empty(len(sample.states), np.int64)
+        place[sample.of_point] = self.neighbourhoods
+        return AggregatedChain(sample, place, self.gamma)
 
     @cached_property
     def history(self) -> History:
