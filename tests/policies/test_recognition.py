@@ -90,6 +90,51 @@ def test_the_sketch_finds_old_episodes_in_a_moving_window_with_one_first_state()
     assert found(chosen_on(table.head(3000)), table.tail(3000)) == 1500
 
 
+def test_a_small_moving_window_with_one_first_state_leaves_out_the_old_numbers():
+    table = noise(0, 1, 150, steps=1)
+    assert found(chosen_on(table.head(100)), table.tail(100)) == 50
+    assert found(chosen_on(table.head(100)), noise(1, 1, 150, steps=1)) == 0
+
+
+@pytest.mark.parametrize(
+    ("column", "is_varied"),
+    [("reward", pl.col("step") == 0), ("reward", pl.col("step") == 2), ("x", pl.col("step") > 0)],
+)
+def test_one_number_that_varies_shows_old_episodes_among_many_more_new_ones(column, is_varied):
+    def table(seed, episodes):
+        amounts = pl.Series(np.random.default_rng(seed).normal(size=3 * episodes))
+        return noise(seed, 1, episodes).with_columns(pl.when(is_varied).then(amounts).otherwise(0).alias(column))
+
+    policy = chosen_on(table(0, EPISODES))
+    assert found(policy, mixed(table(0, EPISODES), table(1, 4 * EPISODES))) == "hidden"
+    assert [found(policy, table(seed, 4 * EPISODES)) for seed in range(1, 5)] == [0] * 4
+
+
+def test_long_courses_of_coin_flips_show_old_episodes_among_more_new_ones():
+    old = noise(0, 1, 2000, steps=8)
+    assert found(chosen_on(old), mixed(old, noise(1, 1, 6000, steps=8))) == "hidden"
+
+
+def test_noise_seldom_shows_a_gain_where_nothing_tells_old_episodes_from_new():
+    results = []
+    for seed in range(0, 40, 2):
+        old = noise(seed, 16, steps=1)
+        policy = bellfit.fqi(read(old), bellfit.Table()).policy
+        results.append(bellfit.evaluate(read(mixed(old, noise(seed + 1, 16, 800, steps=1))), policy))
+    assert sum(result.improves for result in results) <= 2
+    assert any("too much alike" in reason for result in results for reason in result.reasons)
+
+
+def test_a_clear_gain_on_a_fresh_plain_log_keeps_its_interval():
+    def table(seed):
+        return noise(seed, 4, steps=1).with_columns(pl.col("reward") + (pl.col("action") == "a"))
+
+    policy = bellfit.fqi(read(table(0)), bellfit.Table()).policy
+    result = bellfit.evaluate(read(table(1)), policy)
+    assert (result.verdict, result.improves) == ("supported", True)
+    assert result.value == bellfit.evaluate(read(table(1)), lambda states: policy.act(states)).value
+
+
 def test_a_log_too_small_for_a_sketch_is_still_known_as_a_whole():
     table = noise(0, 2, 20, steps=1).drop("episode")
     assert found(chosen_on(table, horizon=1), table, horizon=1) == "hidden"
@@ -151,7 +196,8 @@ def test_one_persons_action_and_outcome_leave_the_fingerprints_alone(tmp_path):
     own = arrays(table)
     other = arrays(table.with_columns(pl.col("reward", "action").shuffle(0)))
     for name, array in own.items():
-        assert len(array) <= 1000 / 16 if name.endswith("sums") else np.array_equal(array, other[name])
+        is_of_courses = name.endswith("labelled.sums")
+        assert len(array) <= 1000 / 16 if is_of_courses else np.array_equal(array, other[name])
 
 
 def test_the_sketch_hardly_helps_to_guess_a_record():

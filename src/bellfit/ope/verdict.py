@@ -32,6 +32,7 @@ class Concern(Enum):
     APPROXIMATION = auto()
     DISAGREEMENT = auto()
     MEMORISING = auto()
+    POSSIBLE_OVERLAP = auto()
     MEMORY = auto()
     DRIFT = auto()
     CONSTANT_REWARD = auto()
@@ -42,7 +43,12 @@ class Concern(Enum):
         return self.value < Concern.GAPS.value
 
 
-_OF_BIAS_TERMS = {"disagreement": Concern.DISAGREEMENT, "memorising": Concern.MEMORISING, "memory": Concern.MEMORY}
+_OF_BIAS_TERMS = {
+    "disagreement": Concern.DISAGREEMENT,
+    "memorising": Concern.MEMORISING,
+    "memory": Concern.MEMORY,
+    "overlap": Concern.POSSIBLE_OVERLAP,
+}
 
 
 def verdict_of(concerns: list[Concern]) -> Verdict:

@@ -43,7 +43,8 @@ PARTS = {
     ),
     "episodes": _part(
         "policies.recognition:TrainingEpisodes",
-        *("fingerprints", "starts", "size", "depth", "is_labelled", "likeness", "labelled", "unlabelled"),
+        *("fingerprints", "starts", "size", "depth", "cell", "is_labelled", "likeness"),
+        *("labelled", "unlabelled", "cells"),
     ),
     "sketch": _part("policies.sketches:Sketch", "sums", "step"),
     "whole episodes": _part("policies.migration:WholeEpisodes", chosen_on="train", held_out="test"),

@@ -16,7 +16,12 @@ from bellfit.tables.table import InputTable, read_table
 BY_ROW = 0
 """In place of a depth, for long records. Their blocks move as they grow, so each row is a unit."""
 
+FIRST_REWARD = 0
+"""The first of an episode's cells. The final reward follows, and then the columns of the second state."""
+
+_FINAL_REWARD = 1
 _MAX_DEPTH = 8
+_GLANCE = 2000  # episodes
 _SHORT_SHARE = 0.1  # of the episodes may be shorter than the depth, and so change their course by growing
 
 
@@ -27,6 +32,7 @@ class Marks:
     label: Ints  # 0 where the log has none
     start: Ints  # the first state
     course: Ints  # the first actions and rewards, which stay the same when the episode grows
+    cell: Ints  # one number that came after the first action, apart from all else
     weight: Floats  # how many episodes it stands for
 
     def __len__(self) -> int:
@@ -54,9 +60,9 @@ class Marked:
     sizes: list[int]  # the episodes of each part
 
     @classmethod
-    def of(cls, data: Dataset, schema: Schema, depth: int) -> "Marked":
+    def of(cls, data: Dataset, schema: Schema, depth: int, cell: int = FIRST_REWARD) -> "Marked":
         """Take the first states as a policy with this schema reads them, so that other columns do not count."""
-        parts = list(data.map(partial(_marked, schema, depth)))
+        parts = list(data.map(partial(_marked, schema, depth, cell)))
         marks = Marks(*(np.concatenate([getattr(part.marks, one.name) for part in parts]) for one in fields(Marks)))
         counts = np.array([(len(part.marks), part.sizes[0]) for part in parts])
         offsets = counts.cumsum(axis=0) - counts
@@ -80,7 +86,26 @@ def depth_for(log: Log) -> int:
     return int(np.clip(np.quantile(lengths, _SHORT_SHARE), 1, _MAX_DEPTH))
 
 
-def _marked(schema: Schema, depth: int, log: Log) -> Marked:
+def cell_for(log: Log, schema: Schema) -> int:
+    """Return the first of the cells that best tell episodes apart."""
+    if log.position is not None:
+        return FIRST_REWARD
+    distinct = np.array([len(np.unique(cells[:_GLANCE])) for cells in _cells(schema, log).T])
+    return int(np.argmax(2 * distinct > distinct.max()))
+
+
+def _cells(schema: Schema, log: Log) -> Floats:
+    """Return (episodes, cells): the first reward, the final one and the second state, or NaN where there is none."""
+    cells = np.full((log.episodes, 2 + len(schema.columns)), np.nan)
+    is_first = log.step == 0
+    cells[log.episode[is_first], FIRST_REWARD] = log.reward[is_first]
+    cells[log.episode[log.terminated], _FINAL_REWARD] = log.reward[log.terminated]
+    if (goes_on := is_first & ~log.terminated).any():
+        cells[log.episode[goes_on], 2:] = _states_at(schema, log, log.next_point[goes_on])
+    return cells
+
+
+def _marked(schema: Schema, depth: int, cell: int, log: Log) -> Marked:
     # The blocks of a long record stand in for episodes, but labels and first states are the records'.
     opens = np.ones(log.episodes, bool) if log.position is None else log.position[log.step == 0] == 0
     opens[0] = True
@@ -91,13 +116,15 @@ def _marked(schema: Schema, depth: int, log: Log) -> Marked:
     start = _hashes_at(schema, log, log.starts[opens])
     if depth == BY_ROW:
         course = mix(_outcome_hashes(log, np.arange(log.transitions)) + _hashes_at(schema, log, log.point))
-        marks = Marks(mix(label[row_record] + mix(row)), start[row_record], course, np.ones(log.transitions))
+        row_label = mix(label[row_record] + mix(row))
+        marks = Marks(row_label, start[row_record], course, hash_numbers(log.reward), np.ones(log.transitions))
         return Marked(marks, np.stack([np.arange(log.transitions), log.episode]), [log.episodes])
     early = np.flatnonzero(row < depth)
     course = np.zeros(len(start), np.uint64)
     np.add.at(course, row_record[early], mix(_outcome_hashes(log, early) + mix(row[early])))
     weight = np.ones(len(start)) if log.count is None else log.count
-    return Marked(Marks(label, start, course, weight), np.stack([record, np.arange(log.episodes)]), [log.episodes])
+    marks = Marks(label, start, course, hash_numbers(_cells(schema, log)[opens, cell]), weight)
+    return Marked(marks, np.stack([record, np.arange(log.episodes)]), [log.episodes])
 
 
 def _outcome_hashes(log: Log, rows: Ints) -> Ints:
@@ -109,8 +136,12 @@ def _outcome_hashes(log: Log, rows: Ints) -> Ints:
 
 
 def _hashes_at(schema: Schema, log: Log, points: Ints) -> Ints:
+    return state_hashes(schema, _states_at(schema, log, points))
+
+
+def _states_at(schema: Schema, log: Log, points: Ints) -> Floats:
     shown = log.with_points(points).observed
-    return state_hashes(schema, shown.states if shown.schema == schema else schema.encode(as_table(shown)))
+    return shown.states if shown.schema == schema else schema.encode(as_table(shown))
 
 
 def state_hashes(schema: Schema, states: Floats) -> Ints:

@@ -11,7 +11,7 @@ from bellfit.base.plain import plain
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Schema
-from bellfit.policies.marks import Marked, depth_for
+from bellfit.policies.marks import Marked, cell_for, depth_for
 from bellfit.policies.migration import WholeEpisodes
 from bellfit.policies.recognition import Recognised, TrainingEpisodes, digest
 from bellfit.tables.cells import fold
@@ -50,11 +50,12 @@ class Provenance:
         """`chosen` marks the episodes that chose the policy, if not all did."""
         log = data.first
         depth = depth_for(log)
-        marked = Marked.of(data, schema, depth)
+        cell = cell_for(log, schema)
+        marked = Marked.of(data, schema, depth, cell)
         marks = marked.marks if chosen is None else marked.marks[marked.units_in(chosen)]
         keywords = plain(log.origin.keywords)
         return cls(
-            TrainingEpisodes.of(marks, depth),
+            TrainingEpisodes.of(marks, depth, cell),
             gamma,
             None if log.time_limit else log.horizon,
             keywords.get("per"),

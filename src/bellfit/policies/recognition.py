@@ -12,15 +12,15 @@ from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.fingerprints import mix
 from bellfit.logs.schema import Schema
-from bellfit.policies.marks import Marked, Marks
+from bellfit.policies.marks import FIRST_REWARD, Marked, Marks
+from bellfit.policies.overlap import CHANCE, CLOSE, Overlap, by_lone_keys, by_mix
 from bellfit.policies.sketches import MIN_EPISODES, Sketch, chance_below
 
-_CHANCE = 3e-4  # that one test takes a fresh log for an overlapping one
 _MAX_REPEATS = 0.05  # the share of episodes with another's first state, up to which a first state names an episode
-_CLOSE = 0.5  # of the squared distance between fresh logs. Fixed designs come somewhat closer than random samples.
 _COMMON = 5  # episodes. The sketch without labels leaves out a rarer first state, which could name a person.
 _LABELLED_COARSENESS = 1.0
 _UNLABELLED_COARSENESS = 0.25
+_EPISODES_A_CELL_SUM = 2  # A number on its own names nobody, so its sketch may be finer.
 _MIN_KINDS = 4  # of episodes. With fewer, a fresh log has the same mix too often.
 _SHUFFLES = 3
 _RARE_MATCHES = 0.05  # as many as so few shuffles can miss, so that one match alone proves nothing
@@ -30,6 +30,7 @@ _RARE_MATCHES = 0.05  # as many as so few shuffles can miss, so that one match a
 class Recognised:
     episodes: list[Bools]  # of each part, those that chose the policy
     more_are_hidden: bool = False  # The others hold some too, and nothing tells which.
+    correlation: float = 0.0  # the most that an overlap which went unseen could give the two logs' noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,33 +39,48 @@ class TrainingEpisodes:
     starts: Ints  # sorted apart from them
     size: float
     depth: int
+    cell: int
     is_labelled: bool
     likeness: float  # the chance that two episodes with one first state take one course
     labelled: Sketch | None  # of labels with their courses
     unlabelled: Sketch | None  # of courses with their first states, where those repeat
+    cells: Sketch | None  # of one number from each episode, where first states repeat
 
     @classmethod
-    def of(cls, marks: Marks, depth: int) -> "TrainingEpisodes":
+    def of(cls, marks: Marks, depth: int, cell: int = FIRST_REWARD) -> "TrainingEpisodes":
         starts = np.sort(marks.start)
         is_labelled = bool(marks.label.any())
         labelled = None
         unlabelled = None
+        cells = None
         likeness = 1.0
         if marks.size >= MIN_EPISODES and is_labelled:
             labelled = Sketch.of(_labelled_keys(marks), marks.weight, _LABELLED_COARSENESS)
             likeness = float(np.ceil(20 * _likeness(marks)) / 20)
         if marks.size >= MIN_EPISODES and not _are_distinct(starts):
             unlabelled = Sketch.of(_unlabelled_keys(marks, starts), marks.weight, _UNLABELLED_COARSENESS)
+            cells = Sketch.of(marks.cell, marks.weight, _LABELLED_COARSENESS, _EPISODES_A_CELL_SUM)
         size = float(round(marks.size))
-        return cls(np.sort(marks.fingerprints), starts, size, depth, is_labelled, likeness, labelled, unlabelled)
+        fingerprints = np.sort(marks.fingerprints)
+        return cls(fingerprints, starts, size, depth, cell, is_labelled, likeness, labelled, unlabelled, cells)
 
     def found_in(self, data: Dataset, schema: Schema) -> Recognised:
-        marked = Marked.of(data, schema, self.depth)
+        marked = Marked.of(data, schema, self.depth, self.cell)
         old = self._found_by_label(marked.marks)
         old[~old] = self._found_by_start(marked.marks[~old], all_are_found=old.sum() >= len(self.starts))
         if not old.any():
             old = self._found_by_place(marked.marks)
-        return Recognised(marked.episodes_of(old), old.sum() < len(self.starts) and self._hides(marked.marks, old))
+        episodes = marked.episodes_of(old)
+        rest = marked.marks[~old]
+        if old.sum() >= len(self.starts) or not len(rest):
+            return Recognised(episodes)
+        overlap = self._overlap(rest)
+        if overlap.is_evident or self._shares_rare_starts(rest) or self._is_close_by_label(rest, CLOSE):
+            return Recognised(episodes, more_are_hidden=True)
+        if old.any() or _are_distinct(self.starts):
+            return Recognised(episodes)
+        shared = np.clip(overlap.most * rest.size, 0, min(self.size, rest.size))
+        return Recognised(episodes, correlation=float(shared / np.sqrt(self.size * rest.size)))
 
     def _found_by_label(self, marks: Marks) -> Bools:
         nothing = np.zeros(len(marks), bool)
@@ -78,7 +94,7 @@ class TrainingEpisodes:
         matched = marks[matches]
         is_beyond_chance = _is_beyond(len(matched), self._matches_by_chance(marks) + _RARE_MATCHES)
         if _are_distinct(self.starts):
-            return is_beyond_chance or len(matched) >= _CLOSE * min(len(marks), len(self.starts))
+            return is_beyond_chance or len(matched) >= CLOSE * min(len(marks), len(self.starts))
         if self.labelled is None:
             return is_beyond_chance or len(matched) >= len(self.starts)
         keys = _labelled_keys(matched)
@@ -90,8 +106,17 @@ class TrainingEpisodes:
             return True
         distance = self.labelled.distance(keys, matched.weight)
         if_old = abs(self.size - matched.size) + self.labelled.rounding_variance
-        are_new = 1 - chance_below(distance / if_old, len(self.labelled.sums)) < _CHANCE
-        return self._is_close_by_label(matched, 1.0) or (is_beyond_chance and not are_new)
+        are_new = 1 - chance_below(distance / if_old, len(self.labelled.sums)) < CHANCE
+        is_suspect = is_beyond_chance or self._is_moved_window(marks, matches)
+        return self._is_close_by_label(matched, 1.0) or (is_suspect and not are_new)
+
+    def _is_moved_window(self, marks: Marks, matches: Bools) -> bool:
+        """Whether some old labels are gone and new ones have come. A log that counts anew does only one of the two.
+
+        This shows only with a single first state, where a fingerprint is as good as a label.
+        """
+        is_by_label = self.starts[0] == self.starts[-1] and (marks.start == self.starts[0]).all()
+        return bool(is_by_label and matches.sum() < len(self.starts) and (~matches).sum() >= MIN_EPISODES)
 
     def _matches_by_chance(self, marks: Marks) -> float:
         """Count the matches when labels and first states are paired at random."""
@@ -108,7 +133,7 @@ class TrainingEpisodes:
         shared = min(self.size, marks.size) * max(self.likeness, _likeness(marks))
         if_fresh = self.size + marks.size - 2 * shared + self.labelled.rounding_variance
         ratio = self.labelled.distance(_labelled_keys(marks), marks.weight) / if_fresh
-        return ratio < max_ratio and chance_below(ratio, len(self.labelled.sums)) < _CHANCE
+        return ratio < max_ratio and chance_below(ratio, len(self.labelled.sums)) < CHANCE
 
     def _found_by_start(self, marks: Marks, all_are_found: bool) -> Bools:
         matches = _among(marks.start, self.starts)
@@ -132,11 +157,16 @@ class TrainingEpisodes:
         is_varied = len(np.unique(marks.course + mix(marks.start))) >= _MIN_KINDS
         return has_same_starts and is_varied and self._has_same_mix(marks)
 
-    def _hides(self, marks: Marks, old: Bools) -> bool:
-        rest = marks[~old]
-        if not len(rest):
-            return False
-        return self._shares_rare_starts(rest) or self._is_close_by_label(rest, _CLOSE) or self._is_close_in_mix(rest)
+    def _overlap(self, marks: Marks) -> Overlap:
+        if self.unlabelled is None or self.cells is None or marks.size < MIN_EPISODES:
+            return Overlap()
+        keys = _unlabelled_keys(marks, self.starts)
+        tests = [
+            by_mix(self.unlabelled, self.size, keys, marks.weight),
+            by_lone_keys(self.unlabelled, self.size, keys, marks.weight),
+            by_lone_keys(self.cells, self.size, marks.cell, marks.weight),
+        ]
+        return Overlap(any(one.is_evident for one in tests), min(one.most for one in tests))
 
     def _shares_rare_starts(self, marks: Marks) -> bool:
         """A fresh episode has a first state that one old episode had with the chance 2 N2 / N (Good, 1953)."""
@@ -151,23 +181,6 @@ class TrainingEpisodes:
 
     def _has_same_mix(self, marks: Marks) -> bool:
         return self.unlabelled is not None and self.unlabelled.fits(_unlabelled_keys(marks, self.starts), marks.weight)
-
-    def _is_close_in_mix(self, marks: Marks) -> bool:
-        """Whether the shares of the courses agree better than those of two samples can."""
-        if self.unlabelled is None or marks.size < MIN_EPISODES:
-            return False
-        keys = _unlabelled_keys(marks, self.starts)
-        shares = np.bincount(np.unique(keys, return_inverse=True)[1], marks.weight) / marks.size
-        squares = float(shares @ shares)
-        if squares > 1 - 1e-9:
-            return False
-        # Satterthwaite's degrees of freedom, for the shares' covariance seen through so many sums
-        freedom = (1 - squares) ** 2 / (squares - 2 * np.sum(shares**3) + squares**2)
-        freedom = 1 / (1 / freedom + 1 / len(self.unlabelled.sums))
-        scale = self.size / marks.size
-        if_fresh = (1 - squares) * self.size * (1 + scale) + self.unlabelled.rounding_variance
-        ratio = self.unlabelled.distance(keys, scale * marks.weight) / if_fresh
-        return ratio < _CLOSE and chance_below(ratio, freedom) < _CHANCE
 
 
 def digest(marks: Marks, transitions: int) -> int:
@@ -223,7 +236,7 @@ def _lacks_zeros(counts: Ints) -> bool:
     """Poisson counts, whatever their means, are zero at least as often as exp(-mean), by Jensen's inequality."""
     from scipy.special import bdtr
 
-    return len(counts) > 0 and bool(bdtr(np.sum(counts == 0), len(counts), np.exp(-counts.mean())) < _CHANCE)
+    return len(counts) > 0 and bool(bdtr(np.sum(counts == 0), len(counts), np.exp(-counts.mean())) < CHANCE)
 
 
 def _is_beyond(count: int, by_chance: float) -> bool:

@@ -13,7 +13,6 @@ from bellfit.logs.fingerprints import mix
 
 MIN_EPISODES = 32  # Sums of fewer would tell too much of each.
 
-_EPISODES_A_SUM = 16
 _SUMS = (8, 256)  # at least and at most
 _SIGNS = 2.0 * np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1) - 1  # (bytes, bits)
 
@@ -24,9 +23,9 @@ class Sketch:
     step: float  # Each sum is a multiple of it.
 
     @classmethod
-    def of(cls, keys: Ints, weights: Floats, coarseness: float) -> "Sketch":
+    def of(cls, keys: Ints, weights: Floats, coarseness: float, episodes_a_sum: int = 16) -> "Sketch":
         """Round to `coarseness` standard deviations of a sum."""
-        count = int(np.clip(weights.sum() // _EPISODES_A_SUM, *_SUMS))
+        count = int(np.clip(weights.sum() // episodes_a_sum, *_SUMS))
         step = coarseness * float(np.sqrt(round(weights.sum())))
         return cls(step * np.round(sign_sums(keys, weights, count) / step) + 0.0, step)
 

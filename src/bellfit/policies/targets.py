@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from bellfit.approx.decision_tree import DecisionTree, Leaf
+from bellfit.approx.sample import distinct, row_keys
 from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.table import StateIndex
 from bellfit.base.arrays import Bools, Floats, Ints
@@ -200,6 +202,13 @@ class LearnedTarget(TargetPolicy):
     def training_episodes(self, data: Dataset) -> Recognised | None:
         return self.provenance.found_in(data, self.policy.row_schema)
 
+    def decisions_at(self, log: Log) -> Ints:
+        """Number the points: two share a number where the policy had to choose one action for both."""
+        states = _encoded(log, self.policy)[0]
+        if isinstance(tree := self.policy.function, DecisionTree):
+            states = np.column_stack(_tested(tree, states))
+        return distinct(row_keys(states))[1]
+
     def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
         support = self.policy.support
         is_own_log = self.policy.schema == log.schema.observed and self.provenance.holds_out(log)
@@ -229,17 +238,30 @@ def as_target(policy: Any) -> TargetPolicy:
 
 
 def _choices(log: Log, policy: Policy) -> Ints:
+    return policy.choose(*_encoded(log, policy))
+
+
+def _encoded(log: Log, policy: Policy) -> tuple[Floats, Bools | None]:
+    """Return the log's points as the policy reads them, and what is allowed there."""
     # While learning, a policy may read the adjusting columns too.
     observed = log if policy.schema == log.schema else log.observed
     if policy.schema == observed.schema:
-        return policy.choose(observed.states, log.allowed)
+        return observed.states, log.allowed
     states, allowed = observed.states, log.allowed
     if policy.row_schema != observed.schema:
         table = as_table(observed)
         states, allowed = policy.row_schema.encode(table), policy.schema.encode_allowed(table)
     if policy.history is not None:
         states = np.hstack([states, policy.history.at_points(log)])
-    return policy.choose(states, allowed)
+    return states, allowed
+
+
+def _tested(tree: DecisionTree, states: Floats) -> list[Floats]:
+    """Return what each split tells apart. One on a category places each of its levels anew."""
+    if isinstance(tree, Leaf):
+        return [np.zeros(len(states))]
+    own = states[:, tree.column] if tree.threshold is None else 1.0 * tree.passes(states)
+    return [own, *_tested(tree.passed, states), *_tested(tree.failed, states)]
 
 
 def at_amounts(log: Log, amounts: Floats) -> Target:

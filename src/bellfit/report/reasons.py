@@ -90,6 +90,12 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
                 "this log would. The estimate leaves that out, and the interval covers both. Score the policy on "
                 "other rows, or give `evaluate` the function that fits it, as `fit=`."
             ]
+        case Concern.POSSIBLE_OVERLAP:
+            return [
+                "Episodes here are too much alike to tell whether some of them chose the policy, under other numbers. "
+                f"That could flatter it by up to {number(estimate.bias_terms['overlap'])}, and the interval covers "
+                "that. If all of them are new, score the policy as a plain function of the states."
+            ]
         case Concern.MEMORY:
             return [
                 "An episode's past matters in a way that the state columns and the summaries of it do not capture for "

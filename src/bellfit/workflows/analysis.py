@@ -23,6 +23,7 @@ from bellfit.policies.rules import Always
 from bellfit.policies.targets import TargetPolicy, as_target
 from bellfit.policies.training import without
 from bellfit.tables.table import listed, shown
+from bellfit.workflows.overlap import allowing_for_overlap
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,8 @@ class Analysis:
         everyone = [*policies, self.baseline] if self.baseline and self.baseline not in policies else policies
         for policy in everyone:
             data = policy.with_what_it_reads(data)
-        found = [one for policy in everyone if (one := policy.training_episodes(data))]
+        recognised = [policy.training_episodes(data) for policy in everyone]
+        found = list(filter(None, recognised))
         if any(one.more_are_hidden for one in found):
             return [Evaluation([Concern.HIDDEN_OVERLAP]) for _ in policies]
         data = without(data, found)
@@ -96,9 +98,17 @@ class Analysis:
         for done, policy in enumerate(everyone):
             progress("scoring", done, len(everyone))
             evaluations.append(scorer.score(policy))
+        plain = self._against_baseline(evaluations, everyone)
+        widened = [allowing_for_overlap(*pair, scorer) for pair in zip(evaluations, recognised, strict=True)]
+        wary = self._against_baseline(widened, everyone)
+        # Such a log is most often fresh, so it pays in width only where the recommendation hangs on that.
+        pairs = zip(plain[: len(policies)], wary, strict=False)
+        return [one if one.recommendation == other.recommendation else other for one, other in pairs]
+
+    def _against_baseline(self, evaluations: list[Evaluation], everyone: list[TargetPolicy]) -> list[Evaluation]:
         if self.baseline is None:
             return evaluations
-        return [against(one, evaluations[everyone.index(self.baseline)]) for one in evaluations[: len(policies)]]
+        return [against(one, evaluations[everyone.index(self.baseline)]) for one in evaluations]
 
 
 def as_baseline(baseline: Any) -> TargetPolicy | None:
