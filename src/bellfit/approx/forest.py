@@ -1,5 +1,6 @@
 """A forest that is grown a few times, and in between only updates its leaf means."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -13,6 +14,7 @@ from bellfit.base.checks import check_count, check_number
 from bellfit.base.kernels import blocks, in_threads
 
 _BLOCK = 16_384  # rows a job
+_ROUGH_SHARE = 0.25  # of the trees
 _TEAMS = 4  # Trees are summed in this many fixed groups, so that the result does not depend on the threads.
 
 
@@ -139,7 +141,7 @@ class ForestFitter:
         self._only_reached = np.flatnonzero(sample.visits == 0)
         self.grown: list[Grown] = []
 
-    def adapt(self, targets: Floats) -> None:
+    def adapt(self, targets: Floats, *, rough: bool = False) -> None:
         """Grow new trees on these targets."""
         sample, min_leaf = self._sample, float(self._settings.min_leaf)
         self._axes = Axes.of(sample, targets, self._columns)
@@ -162,8 +164,9 @@ class ForestFitter:
             trees.add_up(leaf, sample.state, sample.action, sample.count, tree.left, counts)
             return Grown(tree, leaf, counts, np.empty_like(counts), importance)
 
+        count = math.ceil(self._settings.trees * (_ROUGH_SHARE if rough else 1))
         self.grown = []  # Free the old trees first.
-        self.grown = in_threads(grow, self._rng.spawn(self._settings.trees))
+        self.grown = in_threads(grow, self._rng.spawn(count))
 
     def fit(self, targets: Floats) -> Floats:
         sample, settings = self._sample, self._settings
@@ -179,10 +182,11 @@ class ForestFitter:
                 trees.add_leaf_values(grown.leaf, grown.values, q)
             return q
 
-        q, *others = in_threads(fit_team, range(_TEAMS)) if len(amounts) > 2000 else map(fit_team, range(_TEAMS))
+        teams = range(min(_TEAMS, len(self.grown)))
+        q, *others = in_threads(fit_team, teams) if len(amounts) > 2000 else map(fit_team, teams)
         for other in others:
             q += other
-        return q / settings.trees
+        return q / len(self.grown)
 
     def importances(self) -> Floats:
         """Return (trees, state columns), for targets scaled to a range of 1."""

@@ -33,7 +33,8 @@ class Fitter(Protocol):
 class Adaptive(Protocol):
     """A fitter with a costly structure, such as trees. The loop reshapes it first, and then at a few iterations."""
 
-    def adapt(self, targets: Floats) -> None: ...
+    def adapt(self, targets: Floats, *, rough: bool = False) -> None:
+        """A `rough` structure is cheaper, and serves only until the next."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -87,7 +87,7 @@ def bellman_loop(
         return _descend(sample, fitter, rule, gamma, steps, limits, iterations, progress)
     adaptive = fitter if isinstance(fitter, Adaptive) else None
     jumping = iterations is None and fitter.linear and gamma > 0
-    warm_up = min(_WARM_UP, math.ceil(3 * steps)) if adaptive else 1
+    warm_up = min(_WARM_UP, math.ceil(3 * steps)) * bool(sample.successors.nnz) if adaptive else 1
     limit = iterations or min(max_plain, max(500, int(_WORK / len(sample.count))) if jumping else _MAX_REFITS)
     ceiling = _BLOWN_UP * steps * np.abs(sample.reward).max()
     v, extra_fits, jumps, next_jump = np.zeros(len(sample.states)), 0, 0, warm_up - 1
@@ -95,9 +95,10 @@ def bellman_loop(
         progress("fitting", iteration, iterations or min(limit, warm_up + max_jumps))
         targets = sample.targets(v, gamma)
         # After a first jump the values have their final shape, so that is the last time to reshape.
-        reshaping = iteration in _RESHAPED_AT or iteration + 1 == iterations if not jumps else iteration == warm_up
-        if adaptive and reshaping:
-            adaptive.adapt(targets)
+        is_due = iteration + 1 == iterations or (jumping and iteration == warm_up)
+        is_rough = adaptive is not None and jumping and iteration < warm_up
+        if adaptive and (is_due or (iteration in _RESHAPED_AT and not jumps)):
+            adaptive.adapt(targets, rough=is_rough)
         q = fitter.fit(targets)
         probabilities = rule(q)
         change = np.einsum("sa,sa->s", probabilities, q) - v
@@ -110,7 +111,7 @@ def bellman_loop(
             )
         # A residual cannot fall below rounding, however long the horizon.
         converged = gamma == 0 or residual <= size * max(tol / steps, 1e-14)
-        if iterations is None and (converged or jumps >= max_jumps):
+        if iterations is None and not is_rough and (converged or jumps >= max_jumps):
             break
         if jumping and iteration >= next_jump and iteration < limit - 1:
             correction, fits = _jump(sample, fitter, probabilities, gamma, change, size * tol / steps / 2)

@@ -82,7 +82,7 @@ class LearningSettings:
     validation_share: float = 0.25
     max_trial_rows: int = 40_000  # that the candidates are first fitted to
     min_validation_groups: int = 8
-    max_tournament_rows: int = 20_000
+    max_tournament_rows: int = 5000  # enough to find the fits that are far off
     outclassed: float = 4.0  # times the tournament's best score
     prior_spread: float = 0.25  # of each weight around an equal share
     min_weight: float = 0.08
