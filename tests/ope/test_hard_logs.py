@@ -154,3 +154,24 @@ def test_a_rollout_of_a_swing_ends_when_the_swing_does():
     result = bellfit.evaluate(simulated(world, 125), world.as_function(target), gamma=0.99)
     assert result.method == "rollout"
     assert result.value.estimate == pytest.approx(true_value(world, target), abs=2)
+
+
+def narrow_boiler_log(seed):
+    world = Boiler()
+    table = world.table(world.following(world.habit, 0.1), 300, np.random.default_rng([seed, 0]))
+    return world, world.read(table.drop("propensity"))
+
+
+@pytest.mark.parametrize("seed", [0, 2, 3, 5])
+def test_a_policy_that_runs_away_through_a_thin_corner_of_the_log_is_not_trusted(seed):
+    world, log = narrow_boiler_log(seed)
+    overheating = world.following(lambda state: 1 * ((state["room"] < 19.6) | (state["outside"] < 4.9)))
+    result = bellfit.evaluate(log, world.as_function(overheating), gamma=world.gamma)
+    assert result.verdict == "unsupported" or holds(result.value, true_value(world, overheating))
+    assert "`on` is never taken when `room` is above" in " ".join(result.reasons)
+
+
+def test_learn_returns_no_tree_that_runs_away():
+    world, log = narrow_boiler_log(22)
+    result = bellfit.learn(log, gamma=world.gamma, seed=22)
+    assert true_value(world, world.acting(result.policy)) > -15  # The logged behaviour gives -18, and that tree -21.

@@ -24,6 +24,15 @@ def test_the_bus_policy_is_near_the_optimum_of_the_logs_own_model(shared, seed):
     assert result.verdict == "unsupported" or result.value.low <= truth <= result.value.high
 
 
+def test_the_buses_by_mileage_get_a_policy_that_replaces_inside_the_log(shared):
+    cost = pl.when(pl.col("replace") == 1).then(10.075).otherwise(0.002293 * pl.col("state"))
+    months = pl.read_csv(shared / "data/rust_bus/bus_months.csv")
+    table = months.select("mileage", episode="bus_id", step="period", action="replace", reward=-cost)
+    result = bellfit.learn(bellfit.read_log(table, ends="truncated"), seed=2)
+    assert result.verdict != "unsupported"
+    assert result.policy.act({"mileage": [100_000, 385_000]}) == [0, 1]
+
+
 def test_fqe_gives_the_codiacs_values(shared):
     log = bellfit.read_log(shared / "data/codiacs/codiacs_long.csv", episode="id", step="stage", horizon=2)
     published = [6.268125, 3.329286, 10.694196, 7.755357, 15.446154, 9.460947, 14.226721, 8.241514]

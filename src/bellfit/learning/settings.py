@@ -99,6 +99,7 @@ class LearningSettings:
     # Keeping a policy inside the log. Set on Boiler.
     tolerated_gap_chance: float = 0.05
     trimmed_rows: tuple[int, ...] = (0, 8, 40)  # how many of an action's most extreme rows lie outside its range
+    max_fences: int = 6  # that are set or tightened, one after another
     max_trimmed_share: float = 0.2
 
     # Policy search in a model of deterministic dynamics. Set on CartPole and Acrobot.

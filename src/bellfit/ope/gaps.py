@@ -35,6 +35,7 @@ class Gaps:
     chance: float = 0.0  # the discounted chance that the policy meets a true gap
     assumed: float = 0.0  # the part of the estimate that is earned from then on, and so is a guess
     share: float = 0.0  # of the policy's time that is spent in gaps of any kind
+    thin_share: float = 0.0  # of that time, where the chain has too few rows of the action to follow it
     stray_visits: float = 0.0  # expected visits to cells of a table that are empty only by chance
     stray_squares: float = 0.0  # the sum of those visits' squares, over the cells that nothing is known of
     holes: tuple[Hole, ...] = ()  # the largest first
@@ -48,6 +49,8 @@ class Chain(Protocol):
 
     sample: Sample
     gamma: float
+    place: Ints  # of each state
+    counts: Floats  # (places, actions)
     is_table: bool  # whether each of its states is a logged one, and not a region of them
 
     def visits(self, probabilities: Floats) -> Floats:
@@ -120,6 +123,7 @@ def find_gaps(
         chance=chance,
         assumed=assumed,
         share=float(((flow * stops).sum() + strays.sum()) / steps),
+        thin_share=float(flow[chain.counts[chain.place] <= 2].sum() / steps),
         stray_visits=float(strays.sum()),
         stray_squares=float((unknown_strays**2).sum()),
         holes=holes,

@@ -13,6 +13,7 @@ from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
 from bellfit.ope.behaviour import with_actions_merged
 from bellfit.ope.gaps import Gaps, find_gaps, renormalised
+from bellfit.ope.settings import SETTINGS
 from bellfit.ope.structure import LogStructure
 from bellfit.policies.targets import TargetPolicy
 
@@ -102,4 +103,11 @@ class Problem:
         chain = structure.regional_chain(sample)
         columns = np.flatnonzero(structure.relevant)
         tried = self.tried_elsewhere(sample.states)
-        return find_gaps(chain, support, at_states[:, :-1], at_states[:, -1:], columns, tried)
+        gaps = find_gaps(chain, support, at_states[:, :-1], at_states[:, -1:], columns, tried)
+        is_in_doubt = gaps.thin_share > SETTINGS.thin_share and gaps.chance <= SETTINGS.max_gap_chance
+        if self.policy is None or not (is_in_doubt and sample.successors.nnz) or structure.escapes is None:
+            return gaps
+        escapes = structure.escapes.gaps(self.policy, self.first.probabilities, v, self.gamma)
+        if escapes.chance <= gaps.chance:
+            return gaps
+        return replace(gaps, chance=escapes.chance, assumed=escapes.assumed, edge=escapes.edge)

@@ -63,6 +63,14 @@ class EstimationSettings:
     max_slots: int = 1400  # regions times actions, since the solve is dense
     region_rows: int = 10  # of each action in such a region
 
+    # Escapes from the log's range. All were set on Boiler.
+    thin_share: float = 0.02  # of the policy's time, in regions with under 3 rows of its action, for it to be played
+    escape_episodes: int = 200
+    escape_neighbours: int = 12  # rows that a step draws from. The nearest alone would repeat its luck.
+    escape_steps: int = 100
+    escape_margin: float = 0.5  # standard deviations past the range. Noise alone passes it by less.
+    escape_tolerance: float = 0.02  # the discounted share of the episodes that are still played, at which to stop
+
     # Rollouts. All were set on CartPole and Acrobot.
     rollout_steps: int = 80_000
     rollout_episodes: tuple[int, int] = (60, 4000)

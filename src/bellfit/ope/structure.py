@@ -19,6 +19,7 @@ from bellfit.logs.log import Log
 from bellfit.logs.timing import discount_a_row, with_carry
 from bellfit.ope.aggregation import AggregatedChain
 from bellfit.ope.lstd.columns import Inputs, Sources
+from bellfit.ope.rollout.escape import Escapes
 from bellfit.ope.rollout.model import Model
 from bellfit.ope.settings import SETTINGS
 
@@ -32,6 +33,7 @@ class LogStructure:
         self.bounds = value_bounds(data.summary, self.gamma)
         self.log = self.data.first
         self._relevance_rng, self._centres_rng, self._inputs_rng = rng.spawn(3)
+        self._escapes_seed = int(self._centres_rng.spawn(1)[0].integers(2**32))
         self._given = (gamma, rng)
         self._models = models
 
@@ -83,6 +85,10 @@ class LogStructure:
         place = np.empty(len(sample.states), np.int64)
         place[sample.of_point] = self.neighbourhoods
         return AggregatedChain(sample, place, self.gamma)
+
+    @cached_property
+    def escapes(self) -> Escapes | None:
+        return Escapes.of(self.log, self.relevant, self._escapes_seed)
 
     @cached_property
     def history(self) -> History:

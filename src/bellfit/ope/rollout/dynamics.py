@@ -5,6 +5,7 @@ and a polynomial corrects for the distance between.
 """
 
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -32,10 +33,19 @@ class Step(NamedTuple):
     distance: Floats  # to the row that was followed; infinite if the action has none
 
 
+def nearest_points(log: Log, standardiser: Standardiser) -> Callable[[Floats], Ints]:
+    """Return a function from states to the log's nearest points."""
+    from scipy.spatial import KDTree
+
+    tree = KDTree(standardiser(log.states), balanced_tree=False)
+    return lambda states: np.asarray(tree.query(standardiser(states))[1])
+
+
 class NeighbourDynamics:
     """The moves of some of a log's rows. `moving` are the number columns that matter."""
 
-    def __init__(self, log: Log, rows: Ints, standardiser: Standardiser, moving: Ints) -> None:
+    def __init__(self, log: Log, rows: Ints, standardiser: Standardiser, moving: Ints, max_degree: int = 4) -> None:
+        self._max_degree = max_degree
         self._log, self.standardiser, self._moving = log, standardiser, moving
         self._rows = [rows[log.action[rows] == action] for action in range(len(log.actions))]
         self._trees = [self._tree(own) for own in self._rows]
@@ -53,7 +63,9 @@ class NeighbourDynamics:
             len(self.standardiser.column),
             min(SETTINGS.max_model_terms, len(rows) / SETTINGS.rows_a_term),
         )
-        degree = max(degree for degree in range(5) if not degree or math.comb(size + degree, degree) <= room)
+        degree = max(
+            degree for degree in range(self._max_degree + 1) if not degree or math.comb(size + degree, degree) <= room
+        )
         terms = PolynomialMap(self.standardiser, monomials(size, degree))
         here, there = log.states[log.point[rows]], log.states[log.next_point[rows]]
         features, outcomes = terms(here), np.column_stack([(there - here)[:, self._moving], log.reward[rows]])
@@ -112,14 +124,17 @@ class NeighbourDynamics:
             }
             self._kinds = {kind: (own, self._tree(own)) for kind, own in kinds.items() if len(own)}
 
-    def step(self, states: Floats, action: Ints) -> Step:
+    def step(self, states: Floats, action: Ints, rank: Ints | None = None) -> Step:
+        """Follow the nearest row, or for each state the one of this rank, from 0."""
         log, points, here = self._log, self.standardiser(states), self._trend(states, action)
         row, distance = np.zeros(len(states), np.int64), np.full(len(states), np.inf)
         for taken in np.unique(action):
             if len(self._rows[taken]):
                 own = action == taken
-                distance[own], nearest = self._trees[taken].query(points[own], eps=0.3)
-                row[own] = self._rows[taken][nearest]
+                place = np.minimum(0 if rank is None else rank[own], len(self._rows[taken]) - 1)
+                distances, nearest = self._trees[taken].query(points[own], range(1, place.max() + 2), eps=0.3)
+                distance[own] = distances[np.arange(len(nearest)), place]
+                row[own] = self._rows[taken][nearest[np.arange(len(nearest)), place]]
         if self._end_rule is not None:
             ends = self._arrival(states, here) @ self._end_rule > 0
             wrong = ends != log.terminated[row]

@@ -14,6 +14,7 @@ from bellfit.base.errors import InputError
 from bellfit.ope.estimate import Estimate
 from bellfit.ope.lstd.estimator import GrownFit
 from bellfit.ope.problem import Problem
+from bellfit.ope.rollout.dynamics import nearest_points
 from bellfit.ope.rollout.model import Model, Paths
 from bellfit.ope.settings import SETTINGS
 
@@ -80,7 +81,7 @@ def _chooser(problem: Problem, model: Model) -> Callable[[Floats, Ints, Ints], F
     assert policy is not None
     if policy.generalises:
         return lambda states, like, episodes: policy.probabilities_elsewhere(model.log, states, like)
-    nearest = model.nearest_points()
+    nearest = nearest_points(model.log, model.halves[0].standardiser)
     return lambda states, like, episodes: problem.first.logged_probabilities[nearest(states)]
 
 

@@ -61,14 +61,6 @@ class Model:
         reach = SETTINGS.reach * float(np.quantile(distances, 0.995)) + 1e-9
         return cls(log, (first, second), reach, (2 * low - high, 2 * high - low), support, step_error)
 
-    def nearest_points(self) -> Callable[[Floats], Ints]:
-        """Return a function from states to the log's nearest points."""
-        from scipy.spatial import KDTree
-
-        standardiser = self.halves[0].standardiser
-        tree = KDTree(standardiser(self.log.states), balanced_tree=False)
-        return lambda states: np.asarray(tree.query(standardiser(states))[1])
-
     def paths(self, choose: Chooser, q: Floats, gamma: float, starts: Ints, rng: np.random.Generator) -> Paths:
         """Play one episode from each of these points, on the two halves of the log in turn."""
         log = self.log
