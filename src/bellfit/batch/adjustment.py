@@ -1,4 +1,8 @@
-"""What each adjusting column does in a log: confound the action, tie the luck of rows together, both or neither."""
+"""What each adjusting column does in a log: confound the action, tie the luck of rows together, both or neither.
+
+A column adjusts if it predicts the action or the reward, which is double selection (Belloni, Chernozhukov and Hansen,
+2014). A test of the action alone misses a slight lean, and a strong effect on the reward turns that into a large bias.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,16 +16,18 @@ from bellfit.base.statistics import within_level_score
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.schema import StateColumn
+from bellfit.logs.summary import Confounder
 from bellfit.tables.table import listed
 
 MIN_LEVEL_ROWS = 5  # A rarer level of a category gets no term of its own in a fit.
 MAX_LEVELS = 1500  # and neither does any beyond the commonest, since the solve is dense
 
 _SCORE = 2.5  # A false alarm costs a little width, and a miss leaves a bias of about a standard error at most.
-_FATAL_SCORE = 3.5
+_SERIAL_SCORE = 1.5  # Lower, since it is asked only of dates that already cluster.
 _ONCE_A_LEVEL = 0.95  # the share of rows that take their level's commonest action
-_MIN_CLUSTERS = 8
+_MIN_CLUSTERS = 8  # and the number of blocks, where luck lasts from one date to the next
 _BINS = 10  # of a number, for the tests
+_LEVELS_A_BIN = 4  # at least, so that a trend leaves something of each level's own
 _PERIODS = 6  # of a date on which the action is set once, which still adjust if the action has a trend
 _LAST_PERIOD = 20  # One row in so many lies in it.
 _DAY = 86_400.0
@@ -34,55 +40,86 @@ class _Use:
     index: int
     adjusts: bool
     clusters: bool
-    unit: float  # Values within one such unit share a level; 0 for exact values.
+    is_sample: bool  # Its levels stand for others like them. If not, values are those of the logged levels.
+    unit: float = 0.0  # Values within one such unit share a level; 0 for exact values.
     is_set_once: bool = False
     periods: Floats | None = None  # the edges of the bins that replace its values
+    blocks: Floats | None = None  # the edges of the runs of dates that serve as its clusters
+    dates: Floats | None = None  # the levels that adjust one by one, beside the trend
     latest: float = np.inf  # Later dates count as this one, so that the last rows stand for all that follows the log.
 
 
 def _levels(values: Floats, unit: float) -> Floats:
-    return values // unit if unit else values
+    return values // unit * unit if unit else values
 
 
 def _codes(values: Floats) -> Ints:
     return np.unique(np.nan_to_num(values, nan=-np.inf), return_inverse=True)[1]
 
 
+def _edges(values: Floats, bins: int) -> Floats:
+    return np.asarray(np.nanquantile(values, np.linspace(0, 1, bins + 1)[1:-1]))
+
+
+def _left(values: Floats, design: Floats) -> Floats:
+    return np.asarray(values - design @ np.linalg.lstsq(design.T @ design, design.T @ values)[0])
+
+
+@dataclass(frozen=True, eq=False)
 class _Residuals:
     """What straight lines in the state leave of the actions and of the reward."""
 
-    def __init__(self, log: Log, commonest: Ints) -> None:
-        self.log = log
-        self._commonest = commonest
+    log: Log
+    commonest: Ints
+    trend: Floats | None = None  # (transitions, terms) that are taken out as well
+
+    def detrended(self, values: Floats, pieces: int) -> "_Residuals":
+        """Also take out a linear spline in these values."""
+        known = np.nan_to_num(values, nan=float(np.nanmin(values)))
+        knots = np.append(known.min(), _edges(known, pieces))
+        return replace(self, trend=np.maximum(known[:, None] - knots, 0) / (np.ptp(known) or 1))
 
     @cached_property
     def _design(self) -> Floats:
         observed = self.log.observed
         standardiser = Standardiser.of(observed.schema, observed.states)
         x = standardiser(observed.states[observed.point])[:, : min(_MAX_COORDINATES, self.log.transitions // 20)]
-        return np.column_stack([np.ones(len(x)), x])
-
-    def _left(self, values: Floats, design: Floats) -> Floats:
-        return np.asarray(values - design @ np.linalg.lstsq(design.T @ design, design.T @ values)[0])
+        return np.column_stack([np.ones(len(x)), x, *([] if self.trend is None else [self.trend])])
 
     @cached_property
     def actions(self) -> Floats:
         """(actions, transitions), for the commonest, or for the amount."""
         log = self.log
         if log.amount is not None:
-            return self._left(log.amount[log.point], self._design)[None]
-        return self._left(1.0 * (log.action[:, None] == self._commonest), self._design).T
+            return _left(log.amount[log.point], self._design)[None]
+        return _left(1.0 * (log.action[:, None] == self.commonest), self._design).T
 
     @cached_property
     def reward(self) -> Floats:
-        return self._left(self.log.reward, np.column_stack([self._design, self.actions.T]))
+        return _left(self.log.reward, np.column_stack([self._design, self.actions.T]))
 
-    def shared_score(self, level: Ints, terms: Floats) -> float:
+    def predicts_action(self, level: Ints) -> bool:
+        return any(within_level_score(level, action) > _SCORE for action in self.actions)
+
+    def predicts_reward(self, level: Ints) -> bool:
+        return self._shared_score(level, self.reward) > _SCORE
+
+    def shares_luck(self, level: Ints) -> bool:
+        """Whether a level's groups agree in their reward, or in how well the commonest action does."""
+        return self.predicts_reward(level) or self._shared_score(level, self.actions[0] * self.reward) > _SCORE
+
+    def _shared_score(self, level: Ints, terms: Floats) -> float:
         """Return how clearly different groups agree within a level."""
         pair = _codes(1.0 * level * self.log.groups + self.log.group[self.log.episode])
         level_of_pair = np.zeros(pair.max() + 1, np.int64)
         level_of_pair[pair] = level
         return within_level_score(level_of_pair, sums(pair, terms))
+
+    def luck_lasts(self, level: Ints) -> bool:
+        """Whether each level's reward goes with that of the level before."""
+        totals = sums(level, self.reward) / np.sqrt(np.bincount(level))
+        products = totals[1:] * totals[:-1]
+        return bool(products.sum() > _SERIAL_SCORE * np.linalg.norm(products))
 
     def period_score(self, level: Ints, period: Ints) -> float:
         """Return how clearly the levels of one period agree in their action."""
@@ -95,52 +132,106 @@ def _use(index: int, residuals: _Residuals) -> _Use:
     log = residuals.log
     column = log.schema.columns[index]
     values = log.states[log.point, index]
-    is_number = column.categories is None
     unit = _DAY if column.kind == "time" and 2 * len(np.unique(values)) > len(values) else 0.0
-    level = _codes(_levels(values, unit))
-    repeats = _MIN_CLUSTERS <= level.max() + 1 <= len(level) / 1.25
-    if repeats and _is_set_once(log, level):
-        periods = _edges(values, _PERIODS) if is_number else None
-        has_trend = periods is not None and residuals.period_score(level, np.searchsorted(periods, values)) > _SCORE
-        return _Use(index, has_trend, True, unit, True, periods)
-
-    shapes = [level] if repeats or not is_number else []
-    if is_number:
-        shapes.append(_codes(np.searchsorted(_edges(values, _BINS), values) * 1.0))
-    scores = [within_level_score(shape, action) for shape in shapes for action in residuals.actions]
-    confounds = max(scores) > _SCORE
-    runs_on = column.kind == "time" and not log.terminated.all()
-    if runs_on:  # Each period then needs values of its own, which costs much. So the reward must show it too.
-        confounds &= max(within_level_score(shape, residuals.reward) for shape in shapes) > _SCORE
-    adjusts = confounds or column.name not in log.optional_adjusting
-    shares_luck = repeats and residuals.shared_score(level, residuals.reward) > _SCORE
-    return _Use(index, adjusts, shares_luck, unit, latest=_edges(values, _LAST_PERIOD)[-1] if runs_on else np.inf)
+    values = _levels(values, unit)
+    level = _codes(values)
+    if _repeats(level) and _is_set_once(log, level):
+        use = _use_if_set_once(index, residuals, values, level)
+    elif column.kind == "time":
+        use = _use_of_date(index, residuals, values, level)
+    else:
+        use = _use_of_levels(index, residuals, values, level)
+    return replace(use, unit=unit)
 
 
-def _edges(values: Floats, bins: int) -> Floats:
-    return np.asarray(np.nanquantile(values, np.linspace(0, 1, bins + 1)[1:-1]))
+def _repeats(level: Ints) -> bool:
+    return bool(_MIN_CLUSTERS <= level.max() + 1 <= len(level) / 1.25)
+
+
+def _is_named(log: Log, index: int) -> bool:
+    return log.schema.columns[index].name not in log.optional_adjusting
+
+
+def _pieces(level: Ints) -> int:
+    return int(np.clip((level.max() + 1) // _LEVELS_A_BIN, 1, _BINS))
+
+
+def _blocks(values: Floats) -> Floats:
+    """A few long runs of dates are nearly independent, where single dates are not (Bester, Conley and Hansen, 2011)."""
+    return _edges(np.unique(values), _MIN_CLUSTERS)
+
+
+def _use_if_set_once(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
+    column = residuals.log.schema.columns[index]
+    use = _Use(index, adjusts=False, clusters=True, is_sample=True, is_set_once=True)
+    if column.categories is not None:
+        return use
+    periods = _edges(values, _PERIODS)
+    has_trend = residuals.period_score(level, np.searchsorted(periods, values)) > _SCORE
+    lasts = column.kind == "time" and residuals.detrended(values, 1).luck_lasts(level)
+    return replace(use, adjusts=has_trend, periods=periods, blocks=_blocks(values) if lasts else None)
+
+
+def _use_of_levels(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
+    log = residuals.log
+    is_number = log.schema.columns[index].categories is None
+    shape = _codes(1.0 * np.searchsorted(_edges(values, _BINS), values)) if is_number else level
+    confounds = _is_named(log, index) or residuals.predicts_action(shape)
+    # Over several steps, a term for each level biases a fit unless the levels are fewer than their rows (Alvarez and
+    # Arellano, 2003).
+    is_harmless = log.terminated.all() or (shape.max() + 1) ** 2 <= len(shape)
+    is_precaution = is_harmless and log.propensity is None and residuals.predicts_reward(shape)
+    beyond_trend = residuals.detrended(values, _pieces(level)) if is_number else residuals
+    clusters = _repeats(level) and beyond_trend.shares_luck(level)
+    return _Use(index, confounds or is_precaution, clusters, is_sample=not confounds)
+
+
+def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
+    """A date may carry a trend, which is fixed, and luck around it, which is a sample."""
+    log = residuals.log
+    period = _codes(1.0 * np.searchsorted(_edges(values, _BINS), values))
+    runs_on = not log.terminated.all()
+    # Over several steps each period needs values of its own, which costs much. So both must show it.
+    enough = all if runs_on else any
+    is_phased_in = residuals.predicts_action(period)
+    has_trend = enough([is_phased_in, residuals.predicts_reward(period)])
+    latest = _edges(values, _LAST_PERIOD)[-1] if runs_on else np.inf
+    use = _Use(index, has_trend or _is_named(log, index), clusters=False, is_sample=True, latest=latest)
+    if not _repeats(level):
+        return use
+
+    beyond_line = residuals.detrended(values, 1)
+    beyond_trend = residuals.detrended(values, _pieces(level)) if is_phased_in else beyond_line
+    if not beyond_trend.shares_luck(level):
+        swings = not is_phased_in and beyond_line.shares_luck(period)
+        return replace(use, clusters=True, blocks=_blocks(values)) if swings else use
+    use = replace(use, clusters=True, blocks=_blocks(values) if beyond_line.luck_lasts(level) else None)
+    confounds = enough([beyond_trend.predicts_action(level), beyond_trend.predicts_reward(level)])
+    if confounds and log.propensity is None:
+        return replace(use, adjusts=True, dates=np.unique(np.fmin(values, latest)))
+    return use
 
 
 def _is_set_once(log: Log, level: Ints) -> bool:
     """Whether two rows of one level, from different groups, nearly always take one action, as two of any do not."""
+    action = log.action
     group = log.group[log.episode]
 
     def pairs(*keys: Ints) -> float:
         return float(np.sum(np.unique(row_keys(np.column_stack(keys) * 1.0), return_counts=True)[1] ** 2.0))
 
-    differing = 1 - (pairs(level, log.action) - pairs(level, log.action, group)) / max(
-        pairs(level) - pairs(level, group), 1
-    )
-    return differing < (1 - _ONCE_A_LEVEL) * (1 - pairs(log.action) / log.transitions**2)
+    differing = 1 - (pairs(level, action) - pairs(level, action, group)) / max(pairs(level) - pairs(level, group), 1)
+    return differing < (1 - _ONCE_A_LEVEL) * (1 - pairs(action) / len(action) ** 2)
 
 
 def _unseen_confounding(indices: list[int], commonest: Ints, log: Log) -> Floats:
     """Within levels that are too rare for a term, does one episode's action predict another's reward?
 
-    Return the sum of the levels' products and of their squares, as (2, columns, actions).
+    Return (4, columns, actions): the sum of the levels' standardised products, the sum of their squares, the number of
+    pairs in them, and the number of rows in rare levels.
     """
     residuals = _Residuals(log, commonest)
-    totals = np.zeros((2, len(indices), len(commonest)))
+    totals = np.zeros((4, len(indices), len(commonest)))
     for place, index in enumerate(indices):
         level = _codes(log.states[log.point, index])
         rows = np.bincount(level)
@@ -148,45 +239,71 @@ def _unseen_confounding(indices: list[int], commonest: Ints, log: Log) -> Floats
         if not (is_rare & (rows > 1)).any():
             continue
         pair = _codes(1.0 * level * log.episodes + log.episode)
+        others = rows[level] - np.bincount(pair)[pair]
         for code, action in enumerate(residuals.actions):
             of_others = sums(level, action)[level] - sums(pair, action)[pair]
-            products = sums(level, of_others * residuals.reward)[is_rare]
-            totals[:, place, code] = products.sum(), products @ products
+            scale = action.std() * residuals.reward.std() or 1
+            products = sums(level, of_others * residuals.reward)[is_rare] / scale
+            totals[:, place, code] = products.sum(), products @ products, others @ is_rare[level], rows @ is_rare
     return totals
 
 
-def _unadjusted(data: Dataset, commonest: Ints) -> tuple[str, ...]:
-    """Every part is tested, since a level's rows are spread over them."""
+def _unadjusted(data: Dataset, commonest: Ints, uses: list[_Use]) -> tuple[Confounder, ...]:
+    """Size the bias that a fit takes from pooling the rare levels. A level's rows are spread over all the parts.
+
+    With c the correlation of one row's action with another's reward, an effect from n rows is off by c sqrt(n)
+    standard errors, times the share of the rows that are pooled. That is the formula for an omitted variable.
+    """
     columns = data.first.schema.columns
     suspects = [index for index, column in enumerate(columns) if len(column.categories or ()) >= _MIN_CLUSTERS]
     if not suspects or data.first.propensity is not None:
         return ()
-    totals, squares = np.sum(list(data.map(partial(_unseen_confounding, suspects, commonest))), axis=0)
-    confounds = (totals**2 > _FATAL_SCORE**2 * squares).any(axis=1)
-    return tuple(columns[index].name for index in np.compress(confounds, suspects))
+    totals, squares, pairs, rows = np.sum(list(data.map(partial(_unseen_confounding, suspects, commonest))), axis=0)
+    scores = (np.abs(totals) / np.sqrt(np.maximum(squares, 1e-300))).max(axis=1)
+    biases = (np.abs(totals) / np.maximum(pairs, 1) * rows / np.sqrt(data.transitions)).max(axis=1)
+    in_use = [use.index for use in uses if (use.adjusts or use.clusters) and not use.is_set_once]
+    return tuple(
+        Confounder(columns[index].name, float(score), float(bias))
+        for index, score, bias in zip(suspects, scores, biases, strict=True)
+        if score > _SCORE or (index in in_use and bias > 0)
+    )
 
 
-def _applied(uses: list[_Use], unadjusted: tuple[str, ...], log: Log) -> Log:
-    clusters = [row_keys(_levels(log.states[log.point, use.index], use.unit)[:, None]) for use in uses if use.clusters]
-    log = replace(log, clusters=np.column_stack(clusters) if clusters else None, unadjusted=unadjusted)
-    adjusted = log.observed
+def _cluster_keys(use: _Use, log: Log) -> Ints:
+    levels = _levels(log.states[log.point, use.index], use.unit)
+    return row_keys((levels if use.blocks is None else 1.0 * np.searchsorted(use.blocks, levels))[:, None])
+
+
+def _applied(uses: list[_Use], unadjusted: tuple[Confounder, ...], log: Log) -> Log:
+    # Folds follow the first, which must be the one that sets the action.
+    clustering = sorted((use for use in uses if use.clusters), key=lambda use: not use.is_set_once)
+    adjusted = replace(
+        log,
+        clusters=np.column_stack([_cluster_keys(use, log) for use in clustering]) if clustering else None,
+        sampled_clusters=tuple(use.is_sample for use in clustering),
+        unadjusted=unadjusted,
+    ).observed
     for use in (use for use in uses if use.adjusts):
         column = log.schema.columns[use.index]
         values = np.minimum(log.states[:, use.index], use.latest)
         if use.periods is not None:
             values = np.append(np.nanmin(values), use.periods)[np.searchsorted(use.periods, values)]
         adjusted = adjusted.adjusted_for(column, values)
+        if use.dates is not None:
+            labels = tuple(column.decode(use.dates).cast(str).str.strip_suffix(" 00:00:00.000000").fill_null(""))
+            codes = np.searchsorted(use.dates, _levels(values, use.unit)).clip(max=len(labels) - 1)
+            adjusted = adjusted.adjusted_for(StateColumn(f"each {column.name}", labels), 1.0 * codes)
     return adjusted
 
 
 def settle_adjustment(data: Dataset) -> Dataset:
-    """Keep the columns that were named or that predict the action, and cluster by those that share luck."""
+    """Keep the columns that were named or that may confound, and cluster by those that share luck."""
     log = data.first
     columns = log.schema.columns
     commonest = np.argsort(-np.bincount(log.action), kind="stable")[: min(_MAX_ACTIONS, len(log.actions) - 1) or 1]
     residuals = _Residuals(log, commonest)
     uses = [_use(index, residuals) for index in range(len(log.schema.observed.columns), len(columns))]
-    unadjusted = _unadjusted(data, commonest)
+    unadjusted = _unadjusted(data, commonest, uses)
     if not (uses or unadjusted):
         return data
     notes = [_note(columns[use.index], use) for use in uses if use.clusters]
@@ -197,4 +314,9 @@ def settle_adjustment(data: Dataset) -> Dataset:
 
 def _note(column: StateColumn, use: _Use) -> str:
     cause = "The action is set once for each" if use.is_set_once else "Rows share their luck within each"
-    return f"{cause} `{column.name}`, so the intervals count its values as the independent units."
+    if use.blocks is None:
+        return f"{cause} `{column.name}`, so the intervals count its values as the independent units."
+    return (
+        f"{cause} `{column.name}`, and luck lasts from one to the next, so the intervals count {_MIN_CLUSTERS} "
+        "periods as the independent units."
+    )

@@ -9,7 +9,7 @@ import polars as pl
 from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.logs.origin import Origin
 from bellfit.logs.schema import Schema, StateColumn
-from bellfit.logs.summary import Summary, range_of
+from bellfit.logs.summary import Confounder, Summary, range_of
 
 ENDED = -1
 """The next point of a transition that terminated."""
@@ -62,7 +62,8 @@ class Log:
     amount: Floats | None = None  # at each point, where the actions are a grid of amounts
     outcome_names: tuple[str, ...] = ()
     optional_adjusting: tuple[str, ...] = ()  # the adjusting columns that the user did not name
-    unadjusted: tuple[str, ...] = ()  # columns that confound, with too few rows a level to adjust for
+    unadjusted: tuple[Confounder, ...] = ()
+    sampled_clusters: tuple[bool, ...] = ()  # for each column of `clusters`, whether its levels stand for others
 
     # A transition each, where the log has them
     weight: Floats | None = None  # corrects for rows that are missing

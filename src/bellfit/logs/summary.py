@@ -5,6 +5,9 @@ from dataclasses import dataclass, replace
 from bellfit.base.arrays import Floats
 from bellfit.logs.schema import Schema
 
+_SURE_SCORE = 3.5
+_LARGE_BIAS = 2.0
+
 Range = tuple[float, ...]
 """The least and the greatest of some numbers, or nothing where there are none."""
 
@@ -13,6 +16,20 @@ def range_of(numbers: Floats | Range) -> Range:
     if isinstance(numbers, tuple):
         return (min(numbers), max(numbers)) if numbers else ()
     return (float(numbers.min()), float(numbers.max())) if len(numbers) else ()
+
+
+@dataclass(frozen=True)
+class Confounder:
+    """A category with levels that are too rare to adjust for."""
+
+    name: str
+    score: float  # how clearly one episode's action predicts another's reward within them
+    bias: float  # that they leave in an action's effect, in standard errors
+
+    @property
+    def is_severe(self) -> bool:
+        """Whether it surely confounds, and by more than the noise. No allowance can then be trusted."""
+        return self.score > _SURE_SCORE and self.bias > _LARGE_BIAS
 
 
 @dataclass(frozen=True)
@@ -26,7 +43,7 @@ class Summary:
     transitions: int
     starts: float  # as many as the episodes, or as the rows of a long record
     outcome_names: tuple[str, ...]
-    unadjusted: tuple[str, ...]
+    unadjusted: tuple[Confounder, ...]
     longest_episode: int
     passing_rewards: Range  # of the transitions that go on
     final_rewards: Range  # of those that terminate

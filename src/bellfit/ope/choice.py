@@ -32,7 +32,8 @@ class Regression:
             return table
         grown = GrownLSTD().estimate(problem, rng)
         misfit = within_level_score(problem.first.sample.of_row, problem.data.fetch(grown.nuisances[0]).residuals)
-        return table if grown.confounders or misfit > SETTINGS.misfit_score else grown
+        is_confounded = any(one.is_severe for one in grown.confounders)
+        return table if is_confounded or misfit > SETTINGS.misfit_score else grown
 
 
 def _past_matters(problem: Problem, table: Estimate) -> bool:

@@ -2,6 +2,9 @@
 
 Each such column adds the products of rows that share its level and not their group. Where a second one crosses it,
 rows that share both are counted twice, which errs on the wide side.
+
+A level pulls the fit towards its own luck, and so hides part of it. Its total is divided by 1 - h, with h its share of
+the squared weights. That is the jackknife over levels, or CR3 (Bell and McCaffrey, 2002).
 """
 
 from collections.abc import Sequence
@@ -10,9 +13,34 @@ from dataclasses import dataclass
 import numpy as np
 
 from bellfit.base.arrays import Floats, Ints, sums
+from bellfit.ope.settings import SETTINGS
 
-ClusterSums = tuple[Ints, Floats]
-"""The level and the total of each (level, group) in one part."""
+
+@dataclass(frozen=True, eq=False)
+class ClusterSums:
+    """Each array has an entry for each (level, group) of one part."""
+
+    level: Ints
+    scores: Floats  # w delta, and the starts' values
+    start_shares: Floats
+    squared_weights: Floats
+    copies: Floats  # how many equal and independent episodes the group stands for
+
+    @classmethod
+    def of(
+        cls, level: Ints, group: Ints, copies: Floats, scores: Floats, start_shares: Floats, squared_weights: Floats
+    ) -> "ClusterSums":
+        """`copies` has an entry a group, and the others one a transition."""
+        levels, code = np.unique(level, return_inverse=True)
+        pairs, pair = np.unique(group * len(levels) + code, return_inverse=True)
+        own_group, own_code = np.divmod(pairs, len(levels))
+        return cls(
+            levels[own_code],
+            sums(pair, scores),
+            sums(pair, start_shares),
+            sums(pair, squared_weights),
+            copies[own_group],
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,20 +50,17 @@ class ClusterInfluence:
 
     @property
     def variance(self) -> float:
-        levels = len(self.by_level)
         within_groups = self.by_level_and_group @ self.by_level_and_group
-        return max(0.0, float(self.by_level @ self.by_level * levels / max(1, levels - 2) - within_groups))
-
-
-def cluster_sums(level: Ints, group: Ints, terms: Floats) -> ClusterSums:
-    levels, code = np.unique(level, return_inverse=True)
-    pairs, pair = np.unique(group * len(levels) + code, return_inverse=True)
-    return levels[pairs % len(levels)], sums(pair, terms)
+        return max(0.0, float(self.by_level @ self.by_level - within_groups))
 
 
 def pooled(parts: Sequence[ClusterSums]) -> ClusterInfluence:
-    level, totals = map(np.concatenate, zip(*parts, strict=True))
-    return ClusterInfluence(sums(np.unique(level, return_inverse=True)[1], totals), totals)
+    whole = ClusterSums(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
+    level = np.unique(whole.level, return_inverse=True)[1]
+    totals = whole.scores - whole.start_shares * whole.scores.sum() / (whole.start_shares.sum() or 1)
+    leverage = sums(level, whole.squared_weights) / (whole.squared_weights.sum() or 1)
+    by_level = sums(level, totals) / (1 - np.minimum(leverage, SETTINGS.max_leverage))
+    return ClusterInfluence(by_level, totals / np.sqrt(whole.copies))
 
 
 def differences(first: Sequence[ClusterInfluence], second: Sequence[ClusterInfluence]) -> tuple[ClusterInfluence, ...]:

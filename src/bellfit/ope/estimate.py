@@ -8,6 +8,7 @@ import numpy as np
 from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Kept
 from bellfit.logs.history import Recollection
+from bellfit.logs.summary import Confounder
 from bellfit.ope.clusters import ClusterInfluence
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.problem import Problem
@@ -45,7 +46,7 @@ class Estimate:
     instability: float = 0.0  # a variance: how far the folds' policies differ, where the policy is cross-fitted
     history: tuple[Recollection, ...] = ()  # the summaries of the past that the rows showed to matter
     cluster_influences: tuple[ClusterInfluence, ...] = ()  # for each column within whose levels rows share their luck
-    confounders: tuple[str, ...] = ()  # columns that it could not adjust for
+    confounders: tuple[Confounder, ...] = ()  # columns whose rare levels it pooled
     nuisances: list[Kept] = field(default_factory=list)  # a part each, or none where no rows are weighted
     fitted: "Estimate | None" = None  # where none are, an estimate of the same policy that has them
 

@@ -12,6 +12,7 @@ where the root undoes a row's pull on its own fit (MacKinnon and White, 1985).
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from bellfit.base.arrays import Floats, sums
 from bellfit.base.cluster import Kept
 from bellfit.base.statistics import effective_size
 from bellfit.logs.log import Log
-from bellfit.ope.clusters import ClusterSums, cluster_sums, pooled
+from bellfit.ope.clusters import ClusterSums, pooled
 from bellfit.ope.estimate import Estimate, Nuisances
 from bellfit.ope.problem import Problem
 from bellfit.ope.settings import SETTINGS
@@ -55,7 +56,23 @@ def by_group(log: Log, of_rows: Floats, of_points: Floats) -> Floats:
     return np.asarray(totals / np.sqrt(sums(group, log.start_counts, log.groups)))
 
 
-def _totals(log: Log, fit: Nuisances) -> _Totals:
+def _cluster_sums(
+    all_starts: float, log: Log, fit: Nuisances, corrections: Floats, copies: Floats
+) -> list[ClusterSums]:
+    """Where the levels are a sample, so are the starts that lie in them, and the luck that a fit has absorbed."""
+    if log.clusters is None:
+        return []
+    group = log.group[log.episode]
+    shares = log.start_counts[log.point] / all_starts
+    squares = fit.weights**2 / (1.0 if log.count is None else log.count)
+    clusters = []
+    for level, is_sample in zip(log.clusters.T, log.sampled_clusters, strict=True):
+        scores = corrections + is_sample * shares * fit.v[log.point]
+        clusters.append(ClusterSums.of(level, group, copies, scores, shares, squares))
+    return clusters
+
+
+def _totals(all_starts: float, log: Log, fit: Nuisances) -> _Totals:
     group = log.group[log.episode]
     residuals = studentised(fit if log.count is None else replace(fit, leverage=fit.leverage / log.count))
     count = 1.0 if log.count is None else log.count
@@ -64,9 +81,10 @@ def _totals(log: Log, fit: Nuisances) -> _Totals:
     start_group = log.group[log.point_episode]
     starts = sums(start_group, log.start_counts, log.groups)
     corrections = fit.weights * residuals
+    copies = starts if log.count is not None and log.groups == log.episodes else np.ones(log.groups)
     return _Totals(
         starts=starts,
-        copies=starts if log.count is not None and log.groups == log.episodes else np.ones(log.groups),
+        copies=copies,
         start_values=sums(start_group, log.start_counts * fit.v, log.groups),
         corrections=sums(group, corrections, log.groups),
         sizes=sums(group, np.abs(fit.weights), log.groups),
@@ -75,12 +93,12 @@ def _totals(log: Log, fit: Nuisances) -> _Totals:
         squared_weight=float(np.sum(fit.weights**2 / count)),
         leverage_variance=float(pooled_variance * np.sum((fit.weights * leverage) ** 2 / count)),
         largest_residual=float(np.abs(residuals).max()),
-        clusters=[] if log.clusters is None else [cluster_sums(level, group, corrections) for level in log.clusters.T],
+        clusters=_cluster_sums(all_starts, log, fit, corrections, copies),
     )
 
 
 def weighted_estimate(name: str, problem: Problem, nuisances: list[Kept]) -> Estimate:
-    parts = list(problem.data.map(_totals, nuisances))
+    parts = list(problem.data.map(partial(_totals, problem.data.summary.starts), nuisances))
 
     def joined(field: str) -> Floats:
         return np.hstack([getattr(part, field) for part in parts])

@@ -1,5 +1,6 @@
 """How far the log supports an estimate. The report puts each concern into words."""
 
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Literal
 
@@ -30,6 +31,7 @@ class Concern(Enum):
     GAPS = auto()
     FEW_EPISODES = auto()
     APPROXIMATION = auto()
+    POOLED_LEVELS = auto()
     DISAGREEMENT = auto()
     MEMORISING = auto()
     POSSIBLE_OVERLAP = auto()
@@ -61,7 +63,7 @@ def concerns_about(estimate: Estimate, summary: Summary, bounds: ValueBounds) ->
     gaps = estimate.gaps
     half_width = errors.half_width(_LEVEL)
     fatal = {
-        Concern.UNADJUSTED: bool(estimate.confounders),
+        Concern.UNADJUSTED: any(one.is_severe for one in estimate.confounders),
         Concern.LARGE_GAPS: gaps.chance > SETTINGS.max_gap_chance or gaps.share > SETTINGS.max_gap_share,
         Concern.TOO_FEW_EPISODES: estimate.effective_episodes < SETTINGS.min_episodes,
         Concern.UNSTABLE: not (estimate.stable and np.isfinite(half_width)),
@@ -73,11 +75,13 @@ def concerns_about(estimate: Estimate, summary: Summary, bounds: ValueBounds) ->
     noise = errors.noise(_LEVEL)
     bias = estimate.bias_terms
     from_gaps = (errors.below + errors.above) / 2 + bias.get("empty cells", 0)
+    with_pooling = replace(errors, bias=bias.get("confounding", 0), times=None).half_width(_LEVEL)
     lowest, highest = summary.rewards
     doubts = {
         Concern.GAPS: from_gaps > SETTINGS.notable_share * noise,
         Concern.FEW_EPISODES: estimate.effective_episodes < SETTINGS.ample_episodes,
         Concern.APPROXIMATION: approximation_bias(estimate) > noise,
+        Concern.POOLED_LEVELS: with_pooling > (1 + SETTINGS.notable_share) * noise,
         **{concern: name in bias for name, concern in _OF_BIAS_TERMS.items()},
         Concern.DRIFT: errors.drift > 0,
         Concern.CONSTANT_REWARD: lowest == highest and not summary.final_rewards,

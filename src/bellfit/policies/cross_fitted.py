@@ -28,7 +28,7 @@ def draw_folds(log: Log, rng: np.random.Generator) -> list[Bools]:
         level = np.zeros(log.groups, log.clusters.dtype)
         level[log.group[log.episode]] = log.clusters[:, 0]
         levels = np.unique(level, return_inverse=True)[1]
-        unit = levels if levels.max() >= 2 * FOLDS else unit
+        unit = levels if levels.max() >= FOLDS else unit
     has_rows = np.isin(np.arange(unit.max() + 1), unit[log.group[log.episode]])
     place = np.argsort(np.lexsort((rng.random(len(has_rows)), ~has_rows)))
     fold = (place % FOLDS)[unit][log.group][log.point_episode]

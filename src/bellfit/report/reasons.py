@@ -53,10 +53,16 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
     few = f"The estimate rests on about {carriers}, of the {summary.groups:,} scored"
     match concern:
         case Concern.UNADJUSTED:
+            worst = next(one for one in estimate.confounders if one.is_severe)
             return [
-                f"`{name}` goes with both the action and the reward, and has too few rows a value to adjust for. Add "
-                "columns that say how its values differ, or log more rows of each."
-                for name in estimate.confounders
+                f"`{worst.name}` goes with both the action and the reward, and has too few rows a value to adjust for. "
+                "Add columns that say how its values differ, or log more rows of each."
+            ]
+        case Concern.POOLED_LEVELS:
+            worst = max(estimate.confounders, key=lambda one: one.bias)
+            return [
+                f"`{worst.name}` may go with both the action and the reward, and some of its values have too few rows "
+                f"to adjust for. The interval allows for a bias of {number(estimate.bias_terms['confounding'])}."
             ]
         case Concern.DRIFT:
             size = number(Uncertainty.of(estimate, problem.structure.bounds).drift)

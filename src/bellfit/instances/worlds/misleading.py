@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from scipy.special import expit, ndtri
 
-from bellfit.base.arrays import Floats
+from bellfit.base.arrays import Floats, Ints
 from bellfit.instances.worlds.scenario import FIRST_DAY, Actions, Rule, Scenario, best_on_grid, chosen
 from bellfit.instances.worlds.world import Columns
 
@@ -35,15 +35,16 @@ class Promotion(Scenario):
 
 
 class Stores(Promotion):
-    """Better stores promote more, and only their identifier tells them apart."""
+    """Better stores promote more, and only their identifier tells them apart. `lean` is how much more."""
 
-    def __init__(self, stores: int = 120, confounding: float = 1.0, effect: float = 0.0) -> None:
+    def __init__(self, stores: int = 120, confounding: float = 1.0, effect: float = 0.0, lean: float = 1.0) -> None:
         super().__init__(effect)
+        self._lean = lean
         self._quality = confounding * np.random.default_rng(1).normal(size=stores)
 
     def start(self, episodes: int, rng: np.random.Generator) -> Columns:
         store = rng.integers(len(self._quality), size=episodes)
-        hidden = {"_background": 0.7 * self._quality[store], "_keenness": self._quality[store]}
+        hidden = {"_background": 0.7 * self._quality[store], "_keenness": self._lean * self._quality[store]}
         return super().start(episodes, rng) | {"store_id": 1000 + store} | hidden
 
 
@@ -62,13 +63,19 @@ class RampUp(Promotion):
 
 
 class SharedWeeks(Promotion):
-    """Head office decides once a week for all 60 stores, and they share that week's luck."""
+    """Head office decides once a week for all 60 stores, and they share that week's luck.
 
-    episodes = 60 * 70
+    `persistence` is the correlation of one week's luck with the next's. With `unevenness`, some weeks lose most rows.
+    """
 
-    def __init__(self, luck: float = 0.5, effect: float = 0.0) -> None:
+    def __init__(
+        self, luck: float = 0.5, effect: float = 0.0, weeks: int = 70, persistence: float = 0.0, unevenness: float = 0.0
+    ) -> None:
         super().__init__(effect)
+        self.episodes = 60 * weeks
         self._luck = luck
+        self._persistence = persistence
+        self._unevenness = unevenness
 
     def start(self, episodes: int, rng: np.random.Generator) -> Columns:
         week, store = np.divmod(np.arange(episodes), 60)
@@ -79,7 +86,25 @@ class SharedWeeks(Promotion):
         return {"action": weekly["action"][state["_week"]]}
 
     def recorded(self, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-        return table.with_columns(pl.col("reward") + self._luck * _luck_of(table["_week"], rng))
+        week = table["_week"].to_numpy()
+        lucky = table.with_columns(pl.col("reward") + self._luck * _luck_of(week, rng, self._persistence))
+        kept_share = rng.random(week.max() + 1) ** self._unevenness
+        return lucky.filter(rng.random(len(week)) < kept_share[week])
+
+
+class GoodWeeks(SharedWeeks):
+    """Each store decides for itself, and more of them promote in weeks that turn out well. There is no trend."""
+
+    def start(self, episodes: int, rng: np.random.Generator) -> Columns:
+        state = super().start(episodes, rng)
+        luck = _luck_of(state["_week"], rng, self._persistence)
+        return state | {"_background": self._luck * luck, "_keenness": luck}
+
+    def behave(self, state: Columns, rng: np.random.Generator) -> Columns:
+        return Promotion.behave(self, state, rng)
+
+    def recorded(self, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+        return table
 
 
 class CrossedLuck(SharedWeeks):
@@ -89,13 +114,16 @@ class CrossedLuck(SharedWeeks):
         return Promotion.behave(self, state, rng)
 
     def recorded(self, table: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
-        luck = self._luck * (_luck_of(table["_week"], rng) + _luck_of(table["store_id"], rng))
+        luck = self._luck * (_luck_of(table["_week"].to_numpy(), rng) + _luck_of(table["store_id"].to_numpy(), rng))
         return table.with_columns(pl.col("reward") + (pl.col("action") == "promote") * pl.Series(luck))
 
 
-def _luck_of(level: pl.Series, rng: np.random.Generator) -> Floats:
-    codes = level.to_numpy()
-    return np.asarray(rng.normal(size=codes.max() + 1)[codes])
+def _luck_of(level: Ints, rng: np.random.Generator, persistence: float = 0.0) -> Floats:
+    """Return each row's luck, which has variance 1 and is a first-order autoregression over the levels."""
+    luck = rng.normal(size=level.max() + 1)
+    for index in range(1, len(luck)):
+        luck[index] = persistence * luck[index - 1] + np.sqrt(1 - persistence**2) * luck[index]
+    return np.asarray(luck[level])
 
 
 class Adoption(Scenario):

@@ -118,7 +118,7 @@ class Inputs:
     sources: Sources
     columns: tuple[Column, ...]
     history_start: int  # the first source that is a summary of the past
-    clock: int | None  # the column that holds the step as a category
+    fixed_effects: tuple[int, ...]  # the columns that hold an adjusting category, or the step as a category
 
     @classmethod
     def of(cls, log: Log, sources: Sources) -> "Inputs":
@@ -136,11 +136,13 @@ class Inputs:
                 columns.append(Number.of(source, own))
             if 0 < np.count_nonzero(np.isnan(own)) < len(own):
                 columns.append(Emptiness(source, np.zeros(0), np.array([0.0, 1.0])))
+        adjusting = range(len(schema.observed.columns), len(schema.columns))
+        effects = [index for index, one in enumerate(columns) if isinstance(one, Category) and one.source in adjusting]
         if schema.clock is None:
-            return cls(sources, tuple(columns), history_start, None)
+            return cls(sources, tuple(columns), history_start, tuple(effects))
         steps = np.arange(max(log.horizon or 0, int(values[schema.clock].max())) + 2)
         clock = Category(schema.clock, np.minimum(steps, MAX_LEVELS))
-        return cls(sources, (*columns, clock), history_start, len(columns))
+        return cls(sources, (*columns, clock), history_start, (*effects, len(columns)))
 
     def winsorised(self) -> "Inputs":
         """Return inputs on which every feature is flat in each column's tails."""

@@ -66,7 +66,9 @@ class GrownFit:
         gaps = problem.gaps_by_region(problem.data.fetch(fits[0]).v)
         estimate = weighted_estimate("lstd", problem, fits)
         confounders = () if problem.policy is None else problem.data.summary.unadjusted  # It pools the rare levels.
-        return replace(estimate, bias_terms=self.bias_terms, gaps=gaps, history=self.history, confounders=confounders)
+        pooling = {"confounding": sum(one.bias for one in confounders) * self.system.rough_error} if confounders else {}
+        bias_terms = self.bias_terms | pooling
+        return replace(estimate, bias_terms=bias_terms, gaps=gaps, history=self.history, confounders=confounders)
 
     def q(self) -> Floats:
         """Return (points, actions) for the first part."""

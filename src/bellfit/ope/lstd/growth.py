@@ -37,7 +37,7 @@ class Growth:
         self._finer = [Term(action) for action in factors.finer]
 
     def initial_basis(self, rows: int) -> Basis:
-        """Return the action factors, the steps, and as many slopes as the rows bear."""
+        """Return the action factors, the fixed effects, and as many slopes as the rows bear."""
         inputs = self._inputs
         basis = Basis(inputs.columns, (*self._roots, *self._actions), 0)
         logged = [index for index in range(len(inputs.columns)) if not inputs.is_history(index)]
@@ -46,8 +46,8 @@ class Growth:
             more = _slopes(basis, parents, logged)
             if len(parents) <= SETTINGS.few_levels and len(slopes + more) * SETTINGS.min_feature_rows <= rows:
                 slopes += more
-        steps = [] if inputs.clock is None else _levels(basis, self._roots[0], inputs.clock)
-        basis = basis.extended(slopes + steps)
+        levels = [term for column in inputs.fixed_effects for term in _levels(basis, self._roots[0], column)]
+        basis = basis.extended(slopes + levels)
         return replace(basis, initial=len(basis.terms))
 
     def run(self, blocks: Blocks, basis: Basis) -> Round:
