@@ -11,6 +11,8 @@ from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.base.checks import check_number
 
+MIN_CELL_ROWS = 5  # the usual threshold of statistical disclosure control
+
 
 @dataclass(frozen=True, eq=False)
 class StateIndex:

@@ -18,7 +18,7 @@ from bellfit.approx.regressor import as_function_class
 from bellfit.approx.sample import Sample
 from bellfit.approx.standardiser import Standardiser
 from bellfit.approx.support import Support, eligible_actions
-from bellfit.approx.table import Table
+from bellfit.approx.table import MIN_CELL_ROWS, Table
 from bellfit.base.arrays import Floats
 from bellfit.base.errors import InputError
 from bellfit.batch.loop import maximising
@@ -162,7 +162,10 @@ def forests(structure: LogStructure, rng: np.random.Generator) -> list[Candidate
         plans.append((_coarse_leaf(sample), None))
     min_caution = _noise_over_signal(structure)
     found = []
-    for min_leaf, columns in plans:
+    # A leaf of one step is a mean of outcomes, which the policy file would show.
+    least = 1 if sample.successors.nnz else MIN_CELL_ROWS
+    for leaf, columns in plans:
+        min_leaf = max(leaf, least)
         caution = max(min_leaf, min_caution) / SETTINGS.leaf_a_caution
         forest = Forest(trees=SETTINGS.trees, min_leaf=min_leaf, caution=caution, columns=columns)
         description = f"forest, leaves of {min_leaf}" + (", all columns" if columns is None else "")

@@ -16,6 +16,7 @@ from bellfit.learning.robust import Robust
 from bellfit.learning.selection import Stacked
 from bellfit.learning.settings import SETTINGS
 from bellfit.learning.simplest import Simplest
+from bellfit.learning.suppression import WithoutRareStates
 from bellfit.logs.schema import Label
 
 
@@ -57,4 +58,7 @@ class Recipe:
             return Simplest(budgeted, () if depth is None else (depth,), depth is not None, folds)
         if self.method == "tree":
             return Simplest(fitted, depths[::-1], True, folds)
-        return Simplest(fitted, depths if self.method == "auto" else (), False, folds)
+        full_fit = Simplest(fitted, (), False, folds)
+        if self.method != "auto":
+            return full_fit
+        return WithoutRareStates(Simplest(fitted, depths, False, folds), full_fit)

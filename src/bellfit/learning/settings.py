@@ -65,6 +65,10 @@ class LearningSettings:
     rival_errors: float = 4.0  # An action that trails the chosen constant by fewer might as well have won.
     prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
 
+    # Keeping records out of the policy file
+    min_state_rows: int = 3  # the threshold rule of statistical disclosure control
+    max_rare_share: float = 0.3  # of the rows. With more, the states are as good as continuous.
+
     # Budgets
     limit_level: float = 0.95  # of the interval whose upper end keeps to a limit
     price_steps: int = 14

@@ -204,7 +204,7 @@ class LearnedTarget(TargetPolicy):
 
     def decisions_at(self, log: Log) -> Ints:
         """Number the points: two share a number where the policy had to choose one action for both."""
-        states = _encoded(log, self.policy)[0]
+        states = encoded_for(self.policy, log)[0]
         if isinstance(tree := self.policy.function, DecisionTree):
             states = np.column_stack(_tested(tree, states))
         return distinct(row_keys(states))[1]
@@ -238,10 +238,10 @@ def as_target(policy: Any) -> TargetPolicy:
 
 
 def _choices(log: Log, policy: Policy) -> Ints:
-    return policy.choose(*_encoded(log, policy))
+    return policy.choose(*encoded_for(policy, log))
 
 
-def _encoded(log: Log, policy: Policy) -> tuple[Floats, Bools | None]:
+def encoded_for(policy: Policy, log: Log) -> tuple[Floats, Bools | None]:
     """Return the log's points as the policy reads them, and what is allowed there."""
     # While learning, a policy may read the adjusting columns too.
     observed = log if policy.schema == log.schema else log.observed

@@ -14,6 +14,7 @@ from bellfit.learning.recipe import Recipe
 from bellfit.logs.read import as_dataset
 from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.verdict import Concern
+from bellfit.policies.coarsening import coarsened
 from bellfit.policies.training import stamped
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learned import guarded, learned_result
@@ -58,7 +59,8 @@ def learn(
         )
         recipe = guarded(recipe, analysis)
         run = learn_and_score(prepare(data), recipe, analysis, progress)
-        policy = stamped(run.learned.policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
+        policy = coarsened(run.learned.policy, run.train.first, analysis.stream("coarsening"))
+        policy = stamped(policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
         learned = Learned(policy, run.learned.trials, spending=run.learned.spending)
         if run.problem is None or run.estimate is None:
             result = Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
