@@ -3,23 +3,27 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from bellfit.approx.protocol import Adaptive, Descending, Fitter, FunctionClass, QFunction
 from bellfit.approx.regressor import as_function_class
 from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support, eligible_actions
 from bellfit.approx.table import StateIndex, TableFitter
-from bellfit.base.arrays import Floats
+from bellfit.base.arrays import Floats, sums
 from bellfit.base.checks import check_count, check_number
 from bellfit.base.errors import AccuracyWarning, ConvergenceError, InputError
 from bellfit.base.kernels import repeatable
 from bellfit.base.progress import Progress, silent
+from bellfit.batch.adjustment import settle_adjustment
 from bellfit.batch.bounds import ValueBounds, discount, value_bounds
 from bellfit.batch.loop import Backup, Outcome, bellman_loop, maximising
 from bellfit.batch.prepare import correct_ends
+from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.read import in_memory
 from bellfit.logs.timing import discount_a_row, with_carry
@@ -31,6 +35,7 @@ _TOLERANCE = 1e-10
 _ROUGH_TOLERANCE = 1e-4  # for fits that are random or inexact themselves
 _OVERSHOOT = 0.25  # A sound linear fit can pass the attainable range by a little; this share of it is too much.
 _STRAY_SHARE = 0.01
+_BANDS = 20  # Five remove 90% of a confounder's bias, and twenty 99% (Cochran, 1968).
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,12 @@ def fqi(
     def rule(sample: Sample, support: Support) -> Backup:
         return maximising(eligible_actions(support(sample.states), sample.allowed))
 
-    return _fit(prepared, function_class, rule, iterations, tol, seed, progress)
+    fit = _fit(prepared, function_class, rule, iterations, tol, seed, progress)
+    if not prepared.is_adjusted:
+        return fit
+    # The maximum saw the adjusting columns, and the policy does not.
+    own = _fit(prepared, function_class, partial(_following, prepared.log, fit.policy), iterations, tol, seed, progress)
+    return replace(fit, start_value=own.start_value)
 
 
 def fqe(
@@ -83,26 +93,45 @@ def fqe(
 ) -> Fit:
     """Fit q <- r + gamma * q(s', policy). `policy` is whatever `evaluate` takes; the rest is as for `fqi`."""
     prepared = Prepared.of(log, gamma)
+    return _fit(prepared, function_class, partial(_following, prepared.log, policy), iterations, tol, seed, progress)
 
-    def rule(sample: Sample, support: Support) -> Backup:
-        probabilities = evaluated_probabilities(prepared.log, sample, support, policy)
-        return lambda q: probabilities
 
-    return _fit(prepared, function_class, rule, iterations, tol, seed, progress)
+def _following(log: Log, policy: Any, sample: Sample, support: Support) -> Backup:
+    probabilities = evaluated_probabilities(log, sample, support, policy)
+    return lambda q: probabilities
 
 
 @dataclass(frozen=True, eq=False)
 class Prepared:
-    log: Log  # with its ends corrected as they are for `evaluate`
+    log: Log  # with its adjusting columns settled and its ends corrected, as they are for `evaluate`
     gamma: float
     row_gamma: float  # The backups use this. It differs where the discount applies per elapsed time.
 
     @classmethod
     def of(cls, source: Any, gamma: float | None) -> "Prepared":
-        log = in_memory(source).observed
+        log = _in_bands(settle_adjustment(Dataset.of(in_memory(source))).first)
         gamma = discount(log.summary, gamma)
         row_gamma = discount_a_row(log, gamma)
         return cls(correct_ends(log.time_limit, with_carry(gamma, row_gamma, log)), gamma, row_gamma)
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether any column adjusts, besides the count of steps."""
+        return self.log.schema.adjusting > (self.log.time_limit is not None)
+
+
+def _in_bands(log: Log) -> Log:
+    """Group the values of each adjusting number, so that a table too finds several actions in a cell."""
+    if not log.schema.adjusting:
+        return log
+    states = log.states.copy()
+    for index in range(len(log.schema.observed.columns), len(log.schema.columns)):
+        is_filled = ~np.isnan(states[:, index])
+        values = states[is_filled, index]
+        if log.schema.columns[index].categories is None and len(np.unique(values)) > _BANDS:
+            band = np.searchsorted(np.quantile(values, np.arange(1, _BANDS) / _BANDS), values)
+            states[is_filled, index] = sums(band, values)[band] / np.bincount(band)[band]
+    return replace(log, states=states)
 
 
 def greedy_policy(
@@ -110,14 +139,39 @@ def greedy_policy(
 ) -> Policy:
     """Return the policy of a fit, on the user's columns alone."""
     log = prepared.log
-    if log.time_limit is not None:
-        sample = _at_first_step(log, function, support)
+    if log.schema.adjusting:
+        sample = (_averaged if prepared.is_adjusted else _at_first_step)(log, function, support)
         fitter = function_class.bind(sample, np.random.default_rng(seed))
         everywhere = maximising(np.ones((len(sample.states), sample.actions), bool))
         bellman_loop(sample, fitter, everywhere, gamma=0.0, steps=1.0, iterations=1)
         function = fitter.function()
-        support = support_of(sample, fitter)
+        support = support_of(Sample.of(log.observed), fitter)
     return Policy(log.schema.observed, function, support, provenance=Provenance.of_fit(log, prepared.gamma))
+
+
+def _averaged(log: Log, function: QFunction, support: Support) -> Sample:
+    """Return every action in every state, with its fitted value averaged over the state's adjusting columns.
+
+    All actions are averaged over the same rows, so the log's choices no longer go with those columns.
+    """
+    states = log.states[log.point]
+    if log.time_limit is not None:
+        at_first_step = np.column_stack([states[:, :-1], np.zeros(len(states))])
+        states = np.where(support.inside(at_first_step)[:, None], at_first_step, states)
+    sample = Sample.of(log.observed)
+    of_row = sample.state[sample.of_row]
+    weight = np.ones(log.transitions) if log.weight is None else log.weight
+    totals = np.column_stack([sums(of_row, weight * q, len(sample.states)) for q in function(states).T])
+    state = np.repeat(np.flatnonzero(sample.visits), sample.actions)
+    action = np.arange(len(state)) % sample.actions
+    return replace(
+        sample,
+        state=state,
+        action=action,
+        count=sample.visits[state] / sample.actions,
+        reward=totals[state, action] / sample.visits[state],
+        successors=sparse.csr_array((len(state), len(sample.states))),
+    )
 
 
 def _at_first_step(log: Log, function: QFunction, support: Support) -> Sample:

@@ -5,6 +5,7 @@ A = sum phi (phi - gamma phi')' and b = sum phi r, where phi' is the policy's me
 """
 
 import warnings
+from dataclasses import replace
 from functools import reduce
 from operator import add
 from typing import Any
@@ -57,7 +58,11 @@ def lspi(log: Log, features: Any, *, gamma: float | None = None, iterations: int
         warnings.warn(
             f"After {done} iterations the policy still changes in {moving:.2%} of states.", AccuracyWarning, 2
         )
-    return problem.fit(theta, improved, iterations=done, converged=settled)
+    fit = problem.fit(theta, improved, iterations=done, converged=settled)
+    if not problem.prepared.is_adjusted:
+        return fit
+    # The improvement saw the adjusting columns, and the policy does not.
+    return replace(fit, start_value=lstd(log, fit.policy, features, gamma=gamma, seed=seed).start_value)
 
 
 @kernel
@@ -137,9 +142,9 @@ def moments(sample: Sample, features: Matrix, probabilities: Floats) -> tuple[Fl
 class _Problem:
     def __init__(self, log: Log, features: Any, gamma: float | None, seed: int) -> None:
         check_count("seed", seed, minimum=0)
-        self._prepared = Prepared.of(log, gamma)
-        self.log = self._prepared.log
-        self.gamma = self._prepared.row_gamma
+        self.prepared = Prepared.of(log, gamma)
+        self.log = self.prepared.log
+        self.gamma = self.prepared.row_gamma
         self._seed = seed
         self.sample = Sample.of(self.log)
         self.linear = features if isinstance(features, Linear) else Linear(features)
@@ -189,5 +194,5 @@ class _Problem:
         start_value = float(self.sample.starts @ v)
         check_attainable(start_value, value_bounds(self.log.summary, self.gamma))
         function = LinearFunction(self.feature_map, theta)
-        policy = greedy_policy(self._prepared, function, self.support, self.linear, self._seed)
-        return Fit(policy, start_value, self._prepared.gamma, iterations, float(np.abs(backed_up - v).max()), converged)
+        policy = greedy_policy(self.prepared, function, self.support, self.linear, self._seed)
+        return Fit(policy, start_value, self.prepared.gamma, iterations, float(np.abs(backed_up - v).max()), converged)
