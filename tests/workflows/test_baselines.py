@@ -130,9 +130,3 @@ def test_the_commands_take_labels_rules_and_baselines(cli, tmp_path):
     assert cli("compare", *several, "--json").json == saved
     assert "output of `compare`" in cli("evaluate", *log, "--always", "mail", "--out", tmp_path / "out").err
     assert cli("compare", *log).status == cli("evaluate", *log, "--rule", "SELECT 1").status == 2
-
-
-def test_learn_says_where_its_baseline_was_chosen_on_the_same_episodes():
-    first = bellfit.learn(read(campaign()), depth=0).policy
-    notes = [" ".join(bellfit.learn(read(campaign(seed=seed)), baseline=first).log.notes) for seed in (0, 1)]
-    assert ["flatters" in text for text in notes] == [True, False]

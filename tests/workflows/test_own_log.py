@@ -94,6 +94,55 @@ def test_a_log_that_has_gained_episodes_is_scored_on_those(result):
     assert bellfit.evaluate(later, result.policy).scored_episodes == 100
 
 
+def noise(seed, first=0):
+    rng = np.random.default_rng(seed)
+    cells = {"episode": first + np.arange(300), "x": rng.normal(size=300), "action": rng.integers(2, size=300)}
+    return pl.DataFrame(cells | {"reward": rng.normal(size=300)})
+
+
+def once(table):
+    return bellfit.read_log(table, horizon=1)
+
+
+def test_a_baseline_of_the_same_log_is_scored_by_its_own_folds():
+    first = bellfit.learn(once(noise(0)), method="forest")
+    second = bellfit.learn(once(noise(0)), method="linear", baseline=first.policy)
+    assert second.baseline_value.estimate == pytest.approx(first.value.estimate, abs=0.02)
+
+
+def test_the_episodes_that_chose_a_baseline_do_not_score_it():
+    first = bellfit.learn(once(noise(0)), method="forest").policy
+    both = pl.concat([noise(0), noise(1, 300)])
+    second = bellfit.learn(once(both), method="linear", baseline=first)
+    assert second.scored_episodes == 300
+    assert second.baseline_value == bellfit.evaluate(once(both), first).value
+    assert answer(bellfit.evaluate(once(both), second.policy, baseline=first)) == answer(second)
+
+
+@pytest.mark.parametrize("new", [0, 3])
+def test_a_baseline_that_leaves_too_few_episodes_costs_only_the_comparison(new, tmp_path):
+    plain = bellfit.fqi(once(noise(0)), bellfit.Forest(min_leaf=1)).policy
+    table = pl.concat([noise(0), noise(1, 300).head(new)]).with_columns(cost=pl.col("action") + pl.col("x"))
+    log = bellfit.read_log(table, horizon=1, outcomes=["cost"])
+    result = bellfit.learn(log, method="linear", baseline=plain)
+    assert result.value == bellfit.learn(log, method="linear").value
+    assert (result.baseline_value.estimate, result.recommendation) == (None, "inconclusive")
+    assert "choosing" in " ".join(result.reasons)
+    result.save(tmp_path)
+    kept = bellfit.learn(log, method="linear", baseline=plain, confounding=2)
+    assert (kept.policy, kept.verdict) == (plain, "unsupported")
+    kept.save(tmp_path)
+
+
+def test_a_baseline_with_history_is_scored_with_its_history():
+    baseline = learned(mailings(fatigue=3.0, episodes=600), method="tree").policy
+    assert baseline.history_columns
+    fresh = mailings(1, 600, 3.0)
+    result = learned(fresh, method="tree", history=False, baseline=baseline)
+    assert result.baseline_value.estimate == pytest.approx(bellfit.evaluate(fresh, baseline).value.estimate, abs=0.02)
+    assert result.recommendation != "adopt"
+
+
 @pytest.mark.parametrize("options", [{"shares": {"mail": 0.2}}, {"confounding": 1.3}])
 def test_a_budget_or_a_hidden_cause_is_repeated_too(options):
     table = TABLE.drop("customer", "step")

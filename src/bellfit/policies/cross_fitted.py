@@ -5,7 +5,7 @@ carries how far the folds' policies disagree about it, and the interval widens b
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import ndtri
@@ -57,6 +57,11 @@ class CrossFitted(TargetPolicy):
         )
         bonferroni = (ndtri(_TAIL / self.rivals) / ndtri(_TAIL)) ** 2 - 1
         return Target(probabilities, unlogged, np.maximum((FOLDS - 1) * (own_agreement - agreement), bonferroni))
+
+    def at(self, points: Bools) -> "CrossFitted":
+        """Return the same folds, for the log that keeps only these points."""
+        targets = [replace(one, probabilities=one.probabilities[points]) for one in self.targets]
+        return replace(self, folds=[held[points] for held in self.folds], targets=targets)
 
     def tried_in_training(self, log: Log, states: Floats) -> Bools | None:
         if self.support is None:

@@ -13,10 +13,6 @@ from bellfit.policies.targets import TargetPolicy
 from bellfit.report.reasons import reasons
 from bellfit.report.wording import about_so_many, natural, number
 
-BASELINE_KNOWS_THE_LOG = (
-    "Some of these episodes chose the baseline policy. That flatters it, so the improvement may be understated."
-)
-
 _FLAGS = ("yes", "no", "true", "false")
 
 

@@ -19,6 +19,7 @@ from bellfit.ope.scoring import Scorer
 from bellfit.ope.structure import LogStructure
 from bellfit.ope.verdict import Concern
 from bellfit.policies.file import load_policy
+from bellfit.policies.recognition import Recognised
 from bellfit.policies.rules import Always
 from bellfit.policies.targets import TargetPolicy, as_target
 from bellfit.policies.training import without
@@ -98,17 +99,25 @@ class Analysis:
         for done, policy in enumerate(everyone):
             progress("scoring", done, len(everyone))
             evaluations.append(scorer.score(policy))
-        plain = self._against_baseline(evaluations, everyone)
-        widened = [allowing_for_overlap(*pair, scorer) for pair in zip(evaluations, recognised, strict=True)]
-        wary = self._against_baseline(widened, everyone)
-        # Such a log is most often fresh, so it pays in width only where the recommendation hangs on that.
-        pairs = zip(plain[: len(policies)], wary, strict=False)
-        return [one if one.recommendation == other.recommendation else other for one, other in pairs]
+        return self.against_baseline(everyone, evaluations, recognised, scorer)[: len(policies)]
 
-    def _against_baseline(self, evaluations: list[Evaluation], everyone: list[TargetPolicy]) -> list[Evaluation]:
-        if self.baseline is None:
-            return evaluations
-        return [against(one, evaluations[everyone.index(self.baseline)]) for one in evaluations]
+    def against_baseline(
+        self,
+        everyone: list[TargetPolicy],
+        evaluations: list[Evaluation],
+        recognised: list[Recognised | None],
+        scorer: Scorer,
+    ) -> list[Evaluation]:
+        """Take the improvements. A log that may overlap unseen is most often fresh, so it seldom pays in width."""
+
+        def paired(scored: list[Evaluation]) -> list[Evaluation]:
+            if self.baseline is None:
+                return scored
+            return [against(one, scored[everyone.index(self.baseline)]) for one in scored]
+
+        widened = [allowing_for_overlap(*pair, scorer) for pair in zip(evaluations, recognised, strict=True)]
+        pairs = zip(paired(evaluations), paired(widened), strict=True)
+        return [plain if plain.recommendation == wary.recommendation else wary for plain, wary in pairs]
 
 
 def as_baseline(baseline: Any) -> TargetPolicy | None:

@@ -58,14 +58,15 @@ def learn(
             data, gamma=gamma, level=level, seed=seed, baseline=baseline, confounding=confounding, by=by
         )
         recipe = guarded(recipe, analysis)
-        run = learn_and_score(prepare(data), recipe, analysis, progress)
+        prepared = prepare(data)
+        run = learn_and_score(prepared, recipe, analysis, progress)
         policy = coarsened(run.learned.policy, run.train.first, analysis.stream("coarsening"))
         policy = stamped(policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
         learned = Learned(policy, run.learned.trials, spending=run.learned.spending)
         if run.problem is None or run.estimate is None:
             result = Result.of(data, analysis, policy, Evaluation([Concern.TOO_FEW_TO_SPLIT]), learned)
         else:
-            result = learned_result(data, analysis, learned, run.problem, run.estimate, progress)
+            result = learned_result(data, prepared, analysis, learned, run, progress)
         outcomes, statuses = learned_outcomes(result.evaluation, data.summary.outcome_names, learned.spending, analysis)
         return replace(result, outcomes=outcomes, limits=statuses, recipe=recipe)
 

@@ -69,7 +69,8 @@ def _outcome(evaluations: Sequence[Evaluation], name: str, analysis: Analysis) -
     scores: dict[Problem, Evaluation] = {}
 
     def scored(evaluation: Evaluation) -> Evaluation:
-        assert evaluation.problem is not None
+        if evaluation.problem is None:  # a baseline that these episodes chose
+            return evaluation
         if evaluation.problem not in scores:
             problem = account.problem(evaluation.problem)
             scores[evaluation.problem] = scorer.judge(problem, scorer.estimate(problem))

@@ -5,17 +5,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from bellfit.base.arrays import Ints
 from bellfit.base.errors import InputError
 from bellfit.base.progress import Progress
 from bellfit.batch.prepare import prepare
 from bellfit.learning.recipe import Recipe
 from bellfit.logs.dataset import Dataset
-from bellfit.ope.evaluation import Evaluation, against
-from bellfit.ope.problem import Problem
+from bellfit.ope.evaluation import Evaluation
+from bellfit.ope.scoring import Scorer
 from bellfit.ope.structure import LogStructure
 from bellfit.ope.verdict import Concern
 from bellfit.policies.cross_fitted import CrossFitted
 from bellfit.policies.targets import LearnedTarget, TargetPolicy
+from bellfit.policies.training import without
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learning_run import Run, learn_and_score
 
@@ -40,19 +42,40 @@ def discount_of(policies: Sequence[TargetPolicy], data: Dataset, given: float | 
 
 def scored(data: Dataset, policies: list[TargetPolicy], analysis: Analysis, progress: Progress) -> list[Evaluation]:
     """Score the policies on a log as it was read. One that `learn` took from this very log is scored as it was then."""
+    return scored_beside({}, data, prepare(data), policies, analysis, progress)
+
+
+def scored_beside(
+    runs: dict[TargetPolicy, Run],
+    data: Dataset,
+    prepared: Dataset,
+    policies: list[TargetPolicy],
+    analysis: Analysis,
+    progress: Progress,
+) -> list[Evaluation]:
+    """`runs` holds those of the policies that were just learned. The first one's structure and seed serve all."""
     everyone = [*policies, *filter(None, [analysis.baseline])]
-    own = {one.policy: one for one in everyone if isinstance(one, LearnedTarget) and _was_learned_from(data, one)}
-    prepared = prepare(data)
-    runs = []
-    for target in own.values():
-        if (run := _repeated(data, prepared, target, analysis, progress)) is None:
-            return [Evaluation([Concern.NOT_REPEATED]) for _ in policies]
-        runs.append((target, run))
-    others = [one for one in everyone if one not in own.values()]
-    if not runs or not _score_together([run for _, run in runs], others, prepared):
+    for target in everyone:
+        if isinstance(target, LearnedTarget) and _run_of(target, runs) is None and _was_learned_from(data, target):
+            if (run := _repeated(data, prepared, target, analysis, progress)) is None:
+                return [Evaluation([Concern.NOT_REPEATED]) for _ in policies]
+            analysis = analysis if runs else replace(analysis, seed=target.provenance.learn_keywords["seed"])
+            runs = runs | {target: run}
+    if not runs or not all(run.problem for run in runs.values()):
         return analysis.score(prepared, policies, progress)
-    evaluations = _scored_by_runs(runs, everyone, analysis, progress)
-    return evaluations if analysis.baseline is None else [against(one, evaluations[-1]) for one in evaluations[:-1]]
+    recognised = [None if _run_of(one, runs) else one.training_episodes(prepared) for one in everyone]
+    found = list(filter(None, recognised))
+    if any(one.more_are_hidden for one in found):
+        return [Evaluation([Concern.HIDDEN_OVERLAP]) for _ in policies]
+    if not len(fresh := _chose_nothing(list(runs.values()), without(prepared, found))):
+        return [Evaluation([Concern.NO_EPISODES_LEFT]) for _ in policies]
+    scorer, evaluations = _scored_by_runs(runs, everyone, fresh, analysis, progress)
+    return analysis.against_baseline(everyone, evaluations, recognised, scorer)[: len(policies)]
+
+
+def _run_of(policy: TargetPolicy, runs: dict[TargetPolicy, Run]) -> Run | None:
+    """A user's function need not be hashable."""
+    return runs.get(policy) if isinstance(policy, LearnedTarget) else None
 
 
 def _was_learned_from(data: Dataset, target: LearnedTarget) -> bool:
@@ -75,27 +98,29 @@ def _repeated(
     return run if np.array_equal(saved.probabilities, again.probabilities) else None
 
 
-def _score_together(runs: list[Run], others: list[TargetPolicy], data: Dataset) -> bool:
-    """Whether all runs score on the same episodes, and none of those chose another of the policies."""
-    held_out = runs[0].test.fingerprints
-    if not all(run.problem and np.array_equal(run.test.fingerprints, held_out) for run in runs):
-        return False
-    is_scored = np.isin(data.fingerprints, held_out) | (not len(held_out))
-    found = filter(None, (other.training_episodes(data) for other in others))
-    return not any(one.more_are_hidden or np.concatenate(one.episodes)[is_scored].any() for one in found)
+def _chose_nothing(runs: list[Run], data: Dataset) -> Ints:
+    """Return the fingerprints of the episodes that all runs may score. Folds may score every one."""
+    fresh = data.fingerprints
+    first = runs[0].test
+    for run in (run for run in runs if run.test.parts):
+        fresh = fresh[np.isin(fresh, run.test.fingerprints)]
+        if run.test.transitions != first.transitions:  # A counted row may lie on both sides of another split.
+            fresh = fresh[~np.isin(fresh, run.train.fingerprints)]
+    return fresh
 
 
 def _scored_by_runs(
-    runs: list[tuple[LearnedTarget, Run]], everyone: list[TargetPolicy], analysis: Analysis, progress: Progress
-) -> list[Evaluation]:
-    """The first run's seed and structure serve all, so that its policy gets `learn`'s very answer."""
-    leader, first = runs[0]
-    assert first.problem and first.estimate
-    analysis = replace(analysis, seed=leader.provenance.learn_keywords["seed"])
+    runs: dict[TargetPolicy, Run], everyone: list[TargetPolicy], fresh: Ints, analysis: Analysis, progress: Progress
+) -> tuple[Scorer, list[Evaluation]]:
+    """Where nothing differs from the first run, its policy gets `learn`'s very answer."""
+    leader, first = next(iter(runs.items()))
+    assert first.problem and first.estimate and leader.provenance
     structure = first.problem.structure
     data = structure.data
     for policy in everyone:
         data = data if policy == leader else policy.with_what_it_reads(data)
+    if not np.isin(data.fingerprints, fresh).all():
+        data = data.select([np.isin(part.fingerprints, fresh) for part in data.parts])
     if data is not structure.data or analysis.gamma != leader.provenance.gamma:
         structure = LogStructure(data, analysis.gamma, analysis.stream("structure"), models=bool(structure.model))
     scorer = analysis.scorer(structure)
@@ -103,17 +128,22 @@ def _scored_by_runs(
     evaluations = []
     for done, policy in enumerate(everyone):
         progress("scoring", done, len(everyone))
-        problem = next((run.problem for target, run in runs if target == policy), None)
-        if problem is first.problem and is_as_learned:
+        run = _run_of(policy, runs)
+        if run is first and is_as_learned:
             evaluations.append(scorer.judge(first.problem, first.estimate))
         else:
-            evaluations.append(scorer.score(policy if problem is None else _stand_in(policy, problem, structure)))
-    return evaluations
+            evaluations.append(scorer.score(policy if run is None else _stand_in(policy, run, structure)))
+    return scorer, evaluations
 
 
-def _stand_in(policy: TargetPolicy, problem: Problem, structure: LogStructure) -> TargetPolicy:
+def _stand_in(policy: TargetPolicy, run: Run, structure: LogStructure) -> TargetPolicy:
     """Return what scores a policy on its own log: its folds' policies, or itself on a held-out part."""
-    if not isinstance(problem.policy, CrossFitted):
+    assert run.problem
+    folds = run.problem.policy
+    if not isinstance(folds, CrossFitted):
         return policy
-    has_same_columns = problem.structure.log.schema.observed == structure.log.schema.observed
-    return problem.policy if has_same_columns else replace(problem.policy, support=None)
+    log = run.problem.structure.log
+    if log.schema.observed != structure.log.schema.observed:
+        folds = replace(folds, support=None)
+    is_scored = np.isin(log.fingerprints, structure.log.fingerprints)
+    return folds if is_scored.all() else folds.at(is_scored[log.point_episode])
