@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from bellfit.base.errors import InputError
+from bellfit.logs.follow_ups import FOLLOW_UP
 from bellfit.logs.leak_copies import exact_leaks
 from bellfit.logs.leak_design import Design
 from bellfit.logs.leak_marks import AMOUNT, NOISY_COPY, OWN_ACTION, SECOND_OUTCOME, UNBALANCED, changes_answer
@@ -43,7 +44,8 @@ def _leaks(log: Log, roles: Roles, columns: Sequence[int]) -> Iterator[tuple[int
         return
     design = sample if len(sample) == log.transitions else Design.of(log, max(_TESTED, log.transitions // 5))
     marked: dict[int, str] = {}
-    for mark in (OWN_ACTION, UNBALANCED) if is_alone else (SECOND_OUTCOME, NOISY_COPY, OWN_ACTION, AMOUNT, UNBALANCED):
+    marks = (SECOND_OUTCOME, NOISY_COPY, OWN_ACTION, AMOUNT, UNBALANCED, FOLLOW_UP)
+    for mark in (OWN_ACTION, UNBALANCED) if is_alone else marks:
         for column in mark.screen(sample):
             if column in columns and column not in marked and mark.test(design, column):
                 zero = "at its commonest value" if log.schema.columns[column].categories else "zero or empty"
