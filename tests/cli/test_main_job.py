@@ -165,6 +165,8 @@ def test_act_adds_each_actions_value(cli, csv, policy):
     answer = cli("act", policy, states, "--values", "--json").json
     assert answer["labels"] == ["call", "mail"] and np.allclose(answer["values"], [[3, 1], [0, 1]], atol=0.15)
     assert cli("act", policy, states, "--values").out.startswith("kind,action,covered,value_call,value_mail\n")
+    limited = csv(pl.DataFrame({"kind": ["new"], "allowed_call": [False]}), "limited.csv")
+    assert cli("act", policy, limited, "--values", "--json").json["values"] == [[None, pytest.approx(1, abs=0.15)]]
 
 
 def test_evaluate_takes_a_shift_a_hidden_cause_subgroups_and_a_placebo(cli, csv):

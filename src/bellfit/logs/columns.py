@@ -27,6 +27,7 @@ _MAX_DOSES = 100  # An action with more fractional values is continuous.
 _MAX_SLOTS = 48  # So few times of day, amounts with a unit or grades serve as categories.
 _DAY = 86_400_000_000  # microseconds
 _WITH_A_UNIT = r"^-?[\d.,]*\d( [\p{L}°/]+|[.,]\d+[\p{L}°/]+)$"
+_FAILED_LOOKUP = "#N/A"  # of a spreadsheet
 _UNRECORDED = ["NA", "NaN", "nan", "NULL", "null", "."]
 _ZERO_PADDED_CODE = r"^0\d{2,}$"
 
@@ -187,6 +188,9 @@ def read_actions(table: InputTable, roles: Roles, is_last: Bools, notes: list[st
     if labels.dtype.is_float():
         table.refuse_any(labels.is_infinite().fill_null(False).to_numpy(), column, "which is no action. Correct it.")
     distinct = labels.drop_nulls().unique()
+    if labels.dtype == pl.String and not is_exact and _FAILED_LOOKUP in distinct:  # Unlike NA, it is nobody's label.
+        labels = cells.blanked(labels, labels == _FAILED_LOOKUP)
+        distinct = labels.drop_nulls().unique()
     if labels.dtype == pl.String and not is_exact and distinct.is_in([*_UNRECORDED, cells.PYTHONS_NONE]).any():
         labels = _without_unrecorded(labels, is_last)
         distinct = labels.drop_nulls().unique()

@@ -52,6 +52,12 @@ class Settings:
         )
 
 
+_UNKNOWN_REWARD = (
+    "Fill it in. If it was never recorded, end the episode at this row, with true in a column `truncated`. Removing "
+    "such episodes biases the value, unless they are missing by pure chance."
+)
+
+
 def log_of(
     table: InputTable,
     settings: Settings,
@@ -92,7 +98,9 @@ def log_of(
         notes.append("The log has no episodes and so no start states: values are averaged over the logged states.")
     if not states.has_next_columns and settings.per is None:
         check_gaps(order, roles, settings.allow_gaps, notes)
-    at_horizon = None if clock is None or horizon is None else clock.count == horizon - 1
+    at_horizon = (
+        None if clock is None or horizon is None else (clock.count == horizon - 1) & ~_lost_outcomes(order, roles)
+    )
     stops = order.is_last if has_starts else ~states.shows_next
     is_terminated = read_ends(order, roles, settings.ends, at_horizon, stops)
     is_transition = is_terminated | ~order.is_last | states.shows_next
@@ -277,6 +285,14 @@ def _order_rows(
     return order, None, order(hashes)
 
 
+def _lost_outcomes(order: Order, roles: Roles) -> Bools:
+    """Return the rows whose record stops before their reward is known. Even at the horizon, those are truncated."""
+    table = order.table
+    if roles.truncated is None:
+        return np.zeros(table.rows, bool)
+    return order(table.flags(roles.truncated) & np.isnan(table.numbers(roles.reward, allow_empty=True)))
+
+
 def _read_outcomes(order: Order, roles: Roles, taken: Ints, is_transition: Bools) -> tuple[Floats, Floats | None]:
     """Return each row's reward and propensity, after checking that every transition is complete."""
     table, mend = order.table, "Fill it in, or remove the episode."
@@ -285,7 +301,9 @@ def _read_outcomes(order: Order, roles: Roles, taken: Ints, is_transition: Bools
     reward = order(reward)
     is_decision = is_transition | (order.is_first & (roles.episode is not None))
     order.refuse_any(is_decision & (taken == EMPTY), roles.action, f"where an action is needed. {mend}")
-    order.refuse_any(is_transition & np.isnan(reward), roles.reward, f"where a finite number is needed. {mend}")
+    order.refuse_any(
+        is_transition & np.isnan(reward), roles.reward, f"where a finite number is needed. {_UNKNOWN_REWARD}"
+    )
     if not is_transition.any():
         raise InputError(
             f"{table.name} has no transition: each episode is one truncated row. If each row is a whole decision, "

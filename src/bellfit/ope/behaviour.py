@@ -24,7 +24,9 @@ def _with_lost_choices(log: Log) -> Log:
     rows = np.flatnonzero(log.taken != EMPTY)
     steps = rows - log.starts[log.point_episode[rows]]
     is_kept = np.isin(rows, log.point)
-    if log.position is not None or is_kept[steps < steps.max()].all():
+    # The longest records all lose their last row, but at the horizon only an unknown reward loses one.
+    may_be_kept = (steps < steps.max()) | (steps + 1 == log.horizon)
+    if log.position is not None or is_kept[may_be_kept].all():
         return log
     causes = np.column_stack([log.taken[rows], steps, log.states[rows]])
     columns = (StateColumn("action", log.schema.actions), StateColumn("step"), *log.schema.columns)

@@ -19,7 +19,7 @@ from bellfit.policies.recalling import Layout
 from bellfit.tables.cells import TRUTH_WORDS, fold
 from bellfit.tables.table import InputTable
 
-_EMPTY_WORDS = ("", "na", "n/a", "nan", "null")
+_EMPTY_WORDS = ("", "na", "n/a", "#n/a", "nan", "null")
 _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400
 _CALENDAR = (-3e10, 2.5e11)  # in seconds: years of four digits

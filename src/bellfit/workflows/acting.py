@@ -6,6 +6,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO
 
+import numpy as np
 import polars as pl
 
 from bellfit.base.cluster import Workers
@@ -81,7 +82,9 @@ def _decide_batches(policy: Policy, batches: Iterator[Sequence[Chunk]], values: 
         added = pl.DataFrame({"action": labels, "covered": policy.covers(states, chosen)})
         if values:
             names = [f"value_{label}" for label in policy.actions]
-            added = added.hstack(pl.DataFrame(policy.action_values(states), schema=names, orient="row"))
+            q = policy.action_values(states)
+            q = q if allowed is None else np.where(allowed, q, np.nan)  # No log shows what a ruled-out action earns.
+            added = added.hstack(pl.DataFrame(q, schema=names, orient="row").fill_nan(None))
         yield Decided(stack_frames([own.frame for own in contents], rows.name), added)
 
 
