@@ -10,9 +10,9 @@ from bellfit.ope.verdict import Concern
 from bellfit.policies.cross_fitted import draw_folds
 
 
-def results(world, runs, **options):
+def results(world, runs, action="promote", **options):
     tables = (world.table(np.random.default_rng(seed)) for seed in range(runs))
-    return [bellfit.evaluate(world.read(table, **options), bellfit.Always("promote")) for table in tables]
+    return [bellfit.evaluate(world.read(table, **options), bellfit.Always(action)) for table in tables]
 
 
 def holds(interval, truth):
@@ -69,3 +69,27 @@ def test_folds_keep_each_of_a_few_weeks_whole():
     log = results(world, 1)[0].evaluation.problem.first.log
     folds = draw_folds(log, np.random.default_rng(0))
     assert sum(len(np.unique(log.clusters[held[log.point], 0])) for held in folds) == 9
+
+
+def test_good_weeks_that_episodes_pass_through_are_adjusted_for_and_stay_a_sample():
+    world = misleading.Seasons(lean=0.25)
+    scored = results(world, 12, "tip")
+    assert mean_gain(scored) == pytest.approx(0, abs=0.07)
+    # Sixty weeks of luck with a spread of 0.5, five times over
+    error = np.sqrt(np.mean([result.evaluation.estimate.variance for result in scored]))
+    assert error == pytest.approx(5 * 0.5 / np.sqrt(60), rel=0.25)
+
+
+def test_the_luck_of_weeks_that_set_the_action_does_not_pass_for_memory():
+    rng = np.random.default_rng(0)
+    store, week = np.divmod(np.arange(3600), 60)
+    alarms = 0
+    for _ in range(10):
+        reward = 0.5 * rng.normal(size=60)[week] + rng.normal(size=len(week))
+        action = rng.integers(2, size=60)[week]
+        date = np.datetime64("2024-01-01") + 7 * week
+        table = pl.DataFrame({"episode": store, "date": date, "x": rng.normal(size=len(week))})
+        log = bellfit.read_log(table.with_columns(action=action, reward=reward), step="date", ends="truncated")
+        evaluation = bellfit.evaluate(log, bellfit.Always(1), gamma=0.8).evaluation
+        alarms += bool(evaluation.estimate.history) or Concern.MEMORY in evaluation.concerns
+    assert alarms <= 1

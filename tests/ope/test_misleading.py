@@ -101,6 +101,12 @@ def test_a_weekly_action_with_a_trend_is_adjusted_for_it():
     assert holds(bellfit.evaluate(world.read(table), bellfit.Always("promote")).improvement, 0)
 
 
+def test_a_past_at_the_edge_of_the_logged_ones_is_not_reached_by_a_straight_line():
+    world = misleading.Habituation()
+    truth = world.value(world.proposal)
+    assert sum(holds(scored(world, seed=seed).value, truth) for seed in range(12)) >= 11
+
+
 def test_an_export_window_leaves_no_bias_in_a_large_log():
     world = misleading.ExportWindow()
     result = scored(world, episodes=10_000)
@@ -187,7 +193,7 @@ def test_a_model_that_memorised_the_log_is_named_and_shows_no_gain(has_propensit
         ("curved_confounding", 1, 0.286),
         ("store_id", 1, -0.184),
         ("rollout", 1, 1.499),
-        pytest.param("fatigue", 6, 10.91, marks=pytest.mark.xfail(reason="a near miss: 10.19 (9.57 to 10.80)")),
+        ("fatigue", 6, 10.91),
         ("export_window", None, 115.8),
         ("dropout_by_action", None, 6.0),
         ("one_record", None, -6.14),

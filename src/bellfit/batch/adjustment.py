@@ -14,7 +14,7 @@ from bellfit.approx.standardiser import Standardiser
 from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import within_level_score
 from bellfit.logs.dataset import Dataset
-from bellfit.logs.log import Log
+from bellfit.logs.log import ClusterKind, Log
 from bellfit.logs.schema import StateColumn
 from bellfit.logs.summary import Confounder
 from bellfit.tables.table import listed
@@ -40,7 +40,7 @@ class _Use:
     index: int
     adjusts: bool
     clusters: bool
-    is_sample: bool  # Its levels stand for others like them. If not, values are those of the logged levels.
+    kind: ClusterKind = "sampled"
     unit: float = 0.0  # Values within one such unit share a level; 0 for exact values.
     is_set_once: bool = False
     periods: Floats | None = None  # the edges of the bins that replace its values
@@ -163,7 +163,7 @@ def _blocks(values: Floats) -> Floats:
 
 def _use_if_set_once(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
     column = residuals.log.schema.columns[index]
-    use = _Use(index, adjusts=False, clusters=True, is_sample=True, is_set_once=True)
+    use = _Use(index, adjusts=False, clusters=True, is_set_once=True)
     if column.categories is not None:
         return use
     periods = _edges(values, _PERIODS)
@@ -177,13 +177,13 @@ def _use_of_levels(index: int, residuals: _Residuals, values: Floats, level: Int
     is_number = log.schema.columns[index].categories is None
     shape = _codes(1.0 * np.searchsorted(_edges(values, _BINS), values)) if is_number else level
     confounds = _is_named(log, index) or residuals.predicts_action(shape)
-    # Over several steps, a term for each level biases a fit unless the levels are fewer than their rows (Alvarez and
-    # Arellano, 2003).
+    # Over several steps, a term for each level biases a fit unless the levels are fewer than the rows of each (Alvarez
+    # and Arellano, 2003).
     is_harmless = log.terminated.all() or (shape.max() + 1) ** 2 <= len(shape)
     is_precaution = is_harmless and log.propensity is None and residuals.predicts_reward(shape)
     beyond_trend = residuals.detrended(values, _pieces(level)) if is_number else residuals
     clusters = _repeats(level) and beyond_trend.shares_luck(level)
-    return _Use(index, confounds or is_precaution, clusters, is_sample=not confounds)
+    return _Use(index, confounds or is_precaution, clusters, "fixed" if confounds else "sampled")
 
 
 def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
@@ -196,7 +196,7 @@ def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints)
     is_phased_in = residuals.predicts_action(period)
     has_trend = enough([is_phased_in, residuals.predicts_reward(period)])
     latest = _edges(values, _LAST_PERIOD)[-1] if runs_on else np.inf
-    use = _Use(index, has_trend or _is_named(log, index), clusters=False, is_sample=True, latest=latest)
+    use = _Use(index, has_trend or _is_named(log, index), clusters=False, latest=latest)
     if not _repeats(level):
         return use
 
@@ -206,10 +206,14 @@ def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints)
         swings = not is_phased_in and beyond_line.shares_luck(period)
         return replace(use, clusters=True, blocks=_blocks(values)) if swings else use
     use = replace(use, clusters=True, blocks=_blocks(values) if beyond_line.luck_lasts(level) else None)
-    confounds = enough([beyond_trend.predicts_action(level), beyond_trend.predicts_reward(level)])
-    if confounds and log.propensity is None:
-        return replace(use, adjusts=True, dates=np.unique(np.fmin(values, latest)))
-    return use
+    if log.propensity is not None or not beyond_trend.predicts_reward(level):
+        return use
+    is_whole = log.terminated[log.is_last].all()  # Otherwise the last dates' luck would stand for all that follows.
+    if not (is_whole or beyond_trend.predicts_action(level)):
+        return use
+    return replace(
+        use, adjusts=True, kind="passing" if runs_on else "sampled", dates=np.unique(np.fmin(values, latest))
+    )
 
 
 def _is_set_once(log: Log, level: Ints) -> bool:
@@ -280,7 +284,7 @@ def _applied(uses: list[_Use], unadjusted: tuple[Confounder, ...], log: Log) -> 
     adjusted = replace(
         log,
         clusters=np.column_stack([_cluster_keys(use, log) for use in clustering]) if clustering else None,
-        sampled_clusters=tuple(use.is_sample for use in clustering),
+        cluster_kinds=tuple(use.kind for use in clustering),
         unadjusted=unadjusted,
     ).observed
     for use in (use for use in uses if use.adjusts):

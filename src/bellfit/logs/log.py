@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,10 @@ from bellfit.logs.summary import Confounder, Summary, range_of
 
 ENDED = -1
 """The next point of a transition that terminated."""
+
+ClusterKind = Literal["fixed", "sampled", "passing"]
+"""Values are those of the logged levels; or the levels stand for others like them; or they do, and they are dates that
+episodes pass through, each with a term of its own."""
 
 _BY_POINT = ("states", "allowed", "taken", "amount")
 _BY_TRANSITION = (
@@ -63,7 +68,7 @@ class Log:
     outcome_names: tuple[str, ...] = ()
     optional_adjusting: tuple[str, ...] = ()  # the adjusting columns that the user did not name
     unadjusted: tuple[Confounder, ...] = ()
-    sampled_clusters: tuple[bool, ...] = ()  # for each column of `clusters`, whether its levels stand for others
+    cluster_kinds: tuple[ClusterKind, ...] = ()  # one for each column of `clusters`
 
     # A transition each, where the log has them
     weight: Floats | None = None  # corrects for rows that are missing

@@ -81,7 +81,7 @@ class Automatic:
         if is_short or is_precise or not fitted.stable:
             return weighted
         distance = abs(weighted.value - fitted.value)
-        error = np.sqrt(np.sum((weighted.influence - fitted.influence) ** 2) + weighted.variance_terms["rare event"])
+        error = np.sqrt(weighted.variance_of_difference(fitted) + weighted.variance_terms["rare event"])
         if distance <= SETTINGS.disagreement_score * error:
             return fitted
         return fitted.with_bias(disagreement=distance + 2 * float(np.sqrt(weighted.variance)))

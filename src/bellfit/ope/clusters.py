@@ -21,14 +21,14 @@ class ClusterSums:
     """Each array has an entry for each (level, group) of one part."""
 
     level: Ints
-    scores: Floats  # w delta, and the starts' values
-    start_shares: Floats
+    scores: Floats
+    shares: Floats  # of the scores' sum, which is taken out so that the totals have mean 0
     squared_weights: Floats
     copies: Floats  # how many equal and independent episodes the group stands for
 
     @classmethod
     def of(
-        cls, level: Ints, group: Ints, copies: Floats, scores: Floats, start_shares: Floats, squared_weights: Floats
+        cls, level: Ints, group: Ints, copies: Floats, scores: Floats, shares: Floats, squared_weights: Floats
     ) -> "ClusterSums":
         """`copies` has an entry a group, and the others one a transition."""
         levels, code = np.unique(level, return_inverse=True)
@@ -37,7 +37,7 @@ class ClusterSums:
         return cls(
             levels[own_code],
             sums(pair, scores),
-            sums(pair, start_shares),
+            sums(pair, shares),
             sums(pair, squared_weights),
             copies[own_group],
         )
@@ -57,7 +57,7 @@ class ClusterInfluence:
 def pooled(parts: Sequence[ClusterSums]) -> ClusterInfluence:
     whole = ClusterSums(*(np.concatenate([vars(part)[name] for part in parts]) for name in vars(parts[0])))
     level = np.unique(whole.level, return_inverse=True)[1]
-    totals = whole.scores - whole.start_shares * whole.scores.sum() / (whole.start_shares.sum() or 1)
+    totals = whole.scores - whole.shares * whole.scores.sum() / (whole.shares.sum() or 1)
     leverage = sums(level, whole.squared_weights) / (whole.squared_weights.sum() or 1)
     by_level = sums(level, totals) / (1 - np.minimum(leverage, SETTINGS.max_leverage))
     return ClusterInfluence(by_level, totals / np.sqrt(whole.copies))

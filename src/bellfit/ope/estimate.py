@@ -9,7 +9,7 @@ from bellfit.base.arrays import Floats
 from bellfit.base.cluster import Kept
 from bellfit.logs.history import Recollection
 from bellfit.logs.summary import Confounder
-from bellfit.ope.clusters import ClusterInfluence
+from bellfit.ope.clusters import ClusterInfluence, differences
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.problem import Problem
 
@@ -67,6 +67,11 @@ class Estimate:
     @property
     def bias(self) -> float:
         return sum(self.bias_terms.values())
+
+    def variance_of_difference(self, other: "Estimate") -> float:
+        """From the noise that both share, which mostly cancels."""
+        shared = sum(one.variance for one in differences(self.cluster_influences, other.cluster_influences))
+        return float(np.sum((self.influence - other.influence) ** 2) + shared)
 
     def with_bias(self, **terms: float) -> "Estimate":
         """Return a copy with further allowances."""

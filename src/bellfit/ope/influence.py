@@ -59,17 +59,24 @@ def by_group(log: Log, of_rows: Floats, of_points: Floats) -> Floats:
 def _cluster_sums(
     all_starts: float, log: Log, fit: Nuisances, corrections: Floats, copies: Floats
 ) -> list[ClusterSums]:
-    """Where the levels are a sample, so are the starts that lie in them, and the luck that a fit has absorbed."""
+    """Where the levels are a sample, the luck that their terms have absorbed is noise as well.
+
+    It shows in the values of a level's starts. A start holds the luck of many dates, though, so there rewards serve.
+    """
     if log.clusters is None:
         return []
     group = log.group[log.episode]
-    shares = log.start_counts[log.point] / all_starts
+    starts = log.start_counts[log.point] / all_starts
     squares = fit.weights**2 / (1.0 if log.count is None else log.count)
-    clusters = []
-    for level, is_sample in zip(log.clusters.T, log.sampled_clusters, strict=True):
-        scores = corrections + is_sample * shares * fit.v[log.point]
-        clusters.append(ClusterSums.of(level, group, copies, scores, shares, squares))
-    return clusters
+    scores_and_shares = {
+        "fixed": (corrections, starts),
+        "sampled": (corrections + starts * fit.v[log.point], starts),
+        "passing": (fit.weights * log.reward, fit.weights),
+    }
+    return [
+        ClusterSums.of(level, group, copies, *scores_and_shares[kind], squares)
+        for level, kind in zip(log.clusters.T, log.cluster_kinds, strict=True)
+    ]
 
 
 def _totals(all_starts: float, log: Log, fit: Nuisances) -> _Totals:

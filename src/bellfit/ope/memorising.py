@@ -27,7 +27,7 @@ def checked_for_memorising(problem: Problem, estimate: Estimate, rng: np.random.
         return estimate
     blind = GrownFit.of(problem, rng, sees_agreement=False).estimate()
     excess = estimate.value - blind.value
-    error = np.linalg.norm(estimate.influence - blind.influence)
+    error = np.sqrt(estimate.variance_of_difference(blind))
     if excess <= SETTINGS.disagreement_score * error + blind.bias + estimate.bias or not blind.stable:
         return estimate
     covering = blind.with_bias(memorising=excess + 2 * float(np.sqrt(estimate.variance)))

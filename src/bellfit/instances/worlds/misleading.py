@@ -158,6 +158,46 @@ class Adoption(Scenario):
     optimum = proposal
 
 
+class Seasons(Scenario):
+    """Users join over 60 weeks and stay five. All share each week's luck, and tips do nothing.
+
+    A tip is likelier in a lucky week by `lean`. Without one, head office decides once a week for all.
+    """
+
+    episodes = 800
+    length = horizon = 5
+
+    def __init__(self, lean: float | None = None) -> None:
+        self._lean = lean
+
+    def start(self, episodes: int, rng: np.random.Generator) -> Columns:
+        weeks = max(60, episodes // 100)  # A true value is a mean over many more.
+        week = rng.integers(weeks, size=episodes)
+        ahead = week[:, None] + np.arange(self.length)
+        hidden = {f"_luck{step}": luck for step, luck in enumerate(_luck_of(ahead, rng).T)}
+        hidden |= {f"_order{step}": order for step, order in enumerate(_luck_of(ahead, rng).T)}
+        return {"use": rng.normal(size=episodes), "date": FIRST_DAY + 7 * week} | hidden
+
+    def behave(self, state: Columns, rng: np.random.Generator) -> Columns:
+        step = state["step"][0]
+        if self._lean is None:
+            return chosen(("none", "tip"), 1.0 * (state[f"_order{step}"] > 0), rng)
+        return chosen(("none", "tip"), expit(self._lean * state[f"_luck{step}"] + 0.3 * state["use"]), rng)
+
+    def step(self, state: Columns, action: Actions, rng: np.random.Generator) -> Columns:
+        luck = state[f"_luck{state['step'][0]}"]
+        return {
+            "reward": 1 + 0.5 * state["use"] + 0.5 * luck + rng.normal(size=len(action)),
+            "use": 0.6 * state["use"] + rng.normal(0, 0.8, len(action)),
+            "date": state["date"] + 7,
+        }
+
+    def proposal(self, state: Columns) -> Actions:
+        return np.full(len(state["use"]), "tip")
+
+    optimum = proposal
+
+
 class Fatigue(Scenario):
     """Messages wear out their welcome, and no column counts them."""
 
@@ -205,6 +245,20 @@ class Fatigue(Scenario):
         for _ in range(self.length - 1 - state["step"][0]):
             later = self._q(interests, self._GRID, later).max(axis=0).mean(axis=0)
         return np.array(["quiet", "message"])[self._q(state["interest"], state["_weariness"], later).argmax(axis=0)]
+
+
+class Habituation(Fatigue):
+    """Each message shrinks the effect of the next. Like the proposal, one episode in 1,024 sends all ten."""
+
+    episodes = 800
+    length = horizon = 10
+    _FADE = 0.6
+
+    def _reward(self, interest: Floats, weariness: Floats, sends: Floats | float) -> Floats:
+        return np.asarray(1.5 + 0.5 * interest - 0.25 * weariness + 2 * sends * np.exp(-0.8 * weariness))
+
+    def proposal(self, state: Columns) -> Actions:
+        return np.full(len(state["interest"]), "message")
 
 
 class TwoStage(Scenario):

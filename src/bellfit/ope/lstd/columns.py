@@ -119,6 +119,7 @@ class Inputs:
     columns: tuple[Column, ...]
     history_start: int  # the first source that is a summary of the past
     fixed_effects: tuple[int, ...]  # the columns that hold an adjusting category, or the step as a category
+    steps: list[int]  # the one that holds the step as a number, if any
 
     @classmethod
     def of(cls, log: Log, sources: Sources) -> "Inputs":
@@ -139,10 +140,11 @@ class Inputs:
         adjusting = range(len(schema.observed.columns), len(schema.columns))
         effects = [index for index, one in enumerate(columns) if isinstance(one, Category) and one.source in adjusting]
         if schema.clock is None:
-            return cls(sources, tuple(columns), history_start, tuple(effects))
+            return cls(sources, tuple(columns), history_start, tuple(effects), [])
         steps = np.arange(max(log.horizon or 0, int(values[schema.clock].max())) + 2)
         clock = Category(schema.clock, np.minimum(steps, MAX_LEVELS))
-        return cls(sources, (*columns, clock), history_start, (*effects, len(columns)))
+        of_steps = [index for index, one in enumerate(columns) if one.source == schema.clock]
+        return cls(sources, (*columns, clock), history_start, (*effects, len(columns)), of_steps)
 
     def winsorised(self) -> "Inputs":
         """Return inputs on which every feature is flat in each column's tails."""

@@ -64,8 +64,22 @@ class Growth:
         This comes last, since the past would otherwise stand in for features of the state that are still missing.
         """
         basis = last.system.basis
-        basis = basis.extended(last.history + _slopes(basis, self._roots, self._closed(basis)))
+        closed = self._closed(basis)
+        basis = basis.extended(last.history + _slopes(basis, self._roots, closed) + self._second_order(basis, closed))
         return self._until_calm(System(last.system.blocks, basis), calm_rounds=1)
+
+    def _second_order(self, basis: Basis, closed: list[int]) -> list[Term]:
+        """Return the square of each summary of the actions, and its product with the step.
+
+        A policy's past may lie at the edge of the logged ones, where a bend that no test sees still matters. In the
+        fit, the bend adds to the noise in place of a bias (Calonico, Cattaneo and Titiunik, 2014).
+        """
+        terms = []
+        for column in closed:
+            if not self._inputs.summaries({column})[0].of_reward:
+                bends = [column] if basis.columns[column].size > 2 else []
+                terms += _slopes(basis, _slopes(basis, self._roots, [column]), bends + self._inputs.steps)
+        return terms
 
     def _closed(self, basis: Basis) -> list[int]:
         used = basis.used_columns

@@ -7,6 +7,7 @@ like states, so it cancels in their difference, and true memory does not.
 import numpy as np
 
 from bellfit.approx.standardiser import Standardiser
+from bellfit.base.statistics import clustered_error
 from bellfit.ope.lstd.basis import Term, Terms
 from bellfit.ope.lstd.blocks import Block
 from bellfit.ope.lstd.system import Solution
@@ -39,4 +40,7 @@ def matched_score(structure: LogStructure, blocks: tuple[Block, ...], solution: 
     matches = neighbours[rows, is_other[rows].argmax(axis=1)]
     differences = feature[rows] - feature[matches]
     parts = residuals * (np.bincount(rows, differences, len(x)) - np.bincount(matches, differences, len(x)))
-    return float(abs(parts.sum()) / (np.linalg.norm(parts) or 1))
+    # Where a week sets the action, the previous action is a mark of the week, and would pass for its luck.
+    levels = () if log.clusters is None else (np.unique(level, return_inverse=True)[1] for level in log.clusters.T)
+    error = max([float(np.linalg.norm(parts)), *(clustered_error(parts, level) for level in levels)])
+    return float(abs(parts.sum()) / (error or 1))
