@@ -132,3 +132,13 @@ def test_propensities_of_a_logger_that_rules_actions_out_blame_no_column():
 def test_a_column_named_to_adjust_is_checked_too():
     with pytest.raises(InputError, match=r'"rating" .*noisy copy.*out of --adjust'):
         read_log(drawn(NoisyCopy()), adjust="rating")
+
+
+def test_a_weak_predictor_that_is_unrelated_to_the_other_causes_is_no_copy():
+    for seed in range(80):
+        rng = np.random.default_rng([seed, 5])
+        states = rng.normal(size=(3000, 5))
+        action = rng.integers(2, size=3000)
+        effect = 0.3 * np.sign(states[:, 1] * states[:, 3] + states[:, 4])
+        reward = 0.5 * states[:, 0] + action * effect + rng.normal(size=3000)
+        read_log(pl.DataFrame(states).with_columns(action=action, reward=reward), horizon=1)

@@ -113,7 +113,8 @@ def _precision(variables: Floats) -> Floats:
 def _is_noisy_copy(design: Design, column: int) -> bool:
     """Whether the chain (state, action) -> reward -> column fits, and better than (state, action) -> column -> reward.
 
-    A copy is independent of all else given the reward. A forecast is not, since the reward holds more than it.
+    A copy is independent of all else given the reward. A forecast is not, since the reward holds more than it. The
+    chain must also beat a third model, in which the column is a cause of the reward that is unrelated to the others.
     """
     others = design.others([column])
     values = design.states[column]
@@ -133,8 +134,8 @@ def _is_noisy_copy(design: Design, column: int) -> bool:
     on_reward = _largest_t(reward, design.actions, Regression(spline(values), controls))
     if on_column > max(_SUSPICIOUS, _SLIGHT * on_reward):
         return False
-    misfit, freedom = _misfit(values, reward, causes)
-    rival, _ = _misfit(reward, values, causes)
+    misfit, freedom = _misfit(values, spline(reward), causes)
+    rival, _ = _misfit(reward, spline(values), causes)
     as_cause = np.mean(values * reward) ** 2 * (rival - freedom)  # the misfit of an independent cause of the reward
     if misfit - freedom > max(3 * np.sqrt(2 * freedom), _SLIGHT * as_cause):
         return False
@@ -142,7 +143,8 @@ def _is_noisy_copy(design: Design, column: int) -> bool:
     if shared.share > _NEAR_COPY and not is_foretold:
         return rival - misfit > -_LIKELIER
     noise = 2 * np.sqrt(freedom * (1 - shared.share))  # of the ratio, from causes that explain neither
-    return bool(rival - misfit > _LIKELIER + noise)
+    unrelated, _ = _misfit(values, np.zeros((0, len(design))), causes)
+    return bool(rival - misfit > _LIKELIER + noise and unrelated - misfit > _LIKELIER)
 
 
 def _misfit(target: Floats, mediator: Floats, causes: Floats) -> tuple[float, int]:
@@ -150,7 +152,7 @@ def _misfit(target: Floats, mediator: Floats, causes: Floats) -> tuple[float, in
 
     It is the score test that allows unequal variances (Wooldridge, 1990).
     """
-    chain = Regression(spline(mediator))
+    chain = Regression(mediator)
     scores = standardised(chain.residuals(target)) * chain.residuals(causes)
     totals = scores.sum(axis=1)
     weights, _, freedom, _ = np.linalg.lstsq(scores @ scores.T, totals, rcond=1e-8)
