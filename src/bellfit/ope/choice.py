@@ -8,7 +8,7 @@ from bellfit.base.arrays import sums
 from bellfit.base.errors import InputError
 from bellfit.base.statistics import within_level_score
 from bellfit.ope.estimate import Estimate, Estimator
-from bellfit.ope.importance import DoublyRobust, has_weights
+from bellfit.ope.importance import DoublyRobust, despite_overfitting, has_weights
 from bellfit.ope.lstd.estimator import GrownLSTD
 from bellfit.ope.memorising import checked_for_memorising
 from bellfit.ope.problem import Problem
@@ -78,7 +78,9 @@ class Automatic:
         is_whole = "truncation" not in weighted.variance_terms
         is_short = is_whole and problem.data.summary.longest_episode <= SETTINGS.few_stages
         is_precise = is_even and weighted.variance <= SETTINGS.max_error_ratio**2 * (fitted.variance + fitted.bias**2)
-        if is_short or is_precise or not fitted.stable:
+        if is_short:
+            return despite_overfitting(problem, fitted, weighted, rng)
+        if is_precise or not fitted.stable:
             return weighted
         distance = abs(weighted.value - fitted.value)
         error = np.sqrt(weighted.variance_of_difference(fitted) + weighted.variance_terms["rare event"])

@@ -18,6 +18,7 @@ from bellfit.ope.estimate import Estimate, Nuisances
 from bellfit.ope.gaps import Gaps
 from bellfit.ope.influence import weighted_estimate
 from bellfit.ope.problem import PolicyLog, Problem
+from bellfit.ope.settings import SETTINGS
 
 _MAX_LOG_RATIO = 150.0  # Its fourth power still fits in a float. An estimate that reaches it has no useful digit.
 
@@ -90,6 +91,31 @@ class DoublyRobust:
             stable=is_stable,
             history=self.fitted.history,
         )
+
+
+def despite_overfitting(problem: Problem, fitted: Estimate, weighted: Estimate, rng: np.random.Generator) -> Estimate:
+    """Return the doubly robust estimate, or that of the weights alone if a fit of few rows a term has spoiled it.
+
+    Such a fit absorbs the very residuals by which the weights would remove a hidden cause.
+    """
+    fit = problem.data.fetch(weighted.nuisances[0])
+    if fit.weights @ fit.leverage <= SETTINGS.negligible_leverage * fit.weights.sum():
+        return weighted
+    levels = problem.data.store.keep(partial(_levels, problem.gamma), problem.parts)
+    alone = DoublyRobust(replace(fitted, nuisances=levels)).estimate(problem, rng)
+    error = np.sqrt(alone.variance_of_difference(weighted))
+    return alone if abs(alone.value - weighted.value) > SETTINGS.overfitting_score * error else weighted
+
+
+def _levels(gamma: float, part: PolicyLog) -> Nuisances:
+    """Return a fit of one value a step: the weighted mean of its targets."""
+    log = part.log
+    ratios = np.nan_to_num(cumulative_ratios(log, part.probabilities)) * (1.0 if log.weight is None else log.weight)
+    v = np.zeros(len(log.states))
+    for step in range(log.step.max(), -1, -1):
+        rows = log.step == step
+        v[log.point[rows]] = ratios[rows] @ log.bellman_targets(v, gamma)[rows] / (ratios[rows].sum() or 1)
+    return Nuisances(v, log.bellman_targets(v, gamma) - v[log.point], ratios, np.zeros(log.transitions))
 
 
 def _average_one(log: Log, ratios: Floats) -> bool:

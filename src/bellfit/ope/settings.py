@@ -40,6 +40,8 @@ class EstimationSettings:
     few_states: int = 20  # A basis has nothing to add to a table of so few.
     max_stray_share: float = 0.005  # of the policy's time, in cells that a table lacks. Set on Stock and Garnet.
     misfit_score: float = 3.0  # A table's cells differ from the basis's fit by this much, or the basis serves.
+    negligible_leverage: float = 0.02  # of the weighted rows. So much of a hidden cause's bias stays in the estimate.
+    overfitting_score: float = 2.0  # standard errors between the weights alone and with a fit of more leverage
     few_stages: int = 3  # Up to so many, importance weights stay usable whatever they cost.
     max_error_ratio: float = 1.25  # In longer episodes they may cost this much in standard error.
     min_weighted_episodes: float = 15.0  # effective ones, for importance weights to be believed
