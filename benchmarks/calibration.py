@@ -2,8 +2,8 @@
 
     python benchmarks/calibration.py [--only "NAME;..."] [--jobs evaluate,learn,placebo] [--share 0.2] [--runs FILE]
 
-A name is a problem's, or a suite's: ordinary, hard, misleading, shapes or unseen. Each run is added to the runs file
-as it ends, so that an interrupted benchmark goes on where it stopped. True values are kept beside it.
+A name is a problem's, or a suite's: ordinary, hard, misleading, sources, shapes or unseen. Each run is added to the
+runs file as it ends, so that an interrupted benchmark goes on where it stopped. True values are kept beside it.
 """
 
 import argparse
@@ -18,10 +18,12 @@ import polars as pl
 import problems
 from problems import CONTROL, HARD, PROBLEMS, SETTINGS, WELL_COVERED, world_of
 from scenarios import CASES, MISLEADING, SHAPES, UNSEEN
+from sources import SOURCES
 from tables import print_table
 
 import bellfit
 from bellfit.instances.worlds.business import Placebo
+from bellfit.instances.worlds.scenario import usual
 
 # Episodes, the behaviour's chance of exploring, and runs.
 LEARNING = {"1,000": (1000, 0.6, 30), "small": (100, 0.6, 40), "narrow": (300, 0.1, 30)}
@@ -33,7 +35,16 @@ SPECIAL_LEARNING = {
 PLACEBOS = ("Stock", "Dosing", "Offers", "Adverts", "Queue")
 PLACEBO_RUNS = 60
 HARD_RUNS = 40
-SUITES = {"ordinary": PROBLEMS, "hard": HARD, "misleading": MISLEADING, "shapes": SHAPES, "unseen": UNSEEN}
+SOURCE_RUNS = 100
+PAIRED_STEPS = 100_000  # of a learned policy and of the logged behaviour, on the same draws
+SUITES = {
+    "ordinary": PROBLEMS,
+    "hard": HARD,
+    "misleading": MISLEADING,
+    "sources": SOURCES,
+    "shapes": SHAPES,
+    "unseen": UNSEEN,
+}
 
 
 class Truths:
@@ -79,7 +90,9 @@ def as_given(name, log):
 
 
 def evaluate(name, label, seed, truths):
-    rng = np.random.default_rng([seed, *(name if name in CASES else label).encode()])
+    rng = np.random.default_rng([seed, *(name if name in CASES | SOURCES else label).encode()])
+    if name in SOURCES:
+        return evaluate_source(SOURCES[name].draw(rng), seed)
     if name in CASES:
         return evaluate_case(CASES[name], rng, seed, truths(name, CASES[name].truths))
     world = world_of(name)
@@ -111,7 +124,32 @@ def evaluate_case(case, rng, seed, values):
     return run | {"reference_width": width(reference.value), "reference_gain_width": width(reference.improvement)}
 
 
+def evaluate_source(drawn, seed):
+    try:
+        log = drawn.read()
+    except bellfit.BellfitError as error:
+        return {"verdict": "refused", "is_named": f'column "{drawn.leak}"' in str(error), "value": None, "width": None}
+    return outcome(bellfit.evaluate(log, seed=seed, **drawn.options), *drawn.truths) | {"is_named": False}
+
+
+def learn_case(name, seed, truths):
+    world = CASES[name].world
+    log = world.read(world.table(np.random.default_rng([seed, 1, *name.encode()])))
+    result = bellfit.learn(log, gamma=world.gamma, seed=seed)
+
+    def gain(rule):
+        episodes = PAIRED_STEPS // world.length
+        return world.value(rule, episodes=episodes) - world.value(usual, episodes=episodes)
+
+    logged = truths(name, CASES[name].truths)[1]
+    own = gain(world.acting(result.policy))
+    best = truths(f"{name} optimum", partial(gain, world.optimum))
+    return outcome(result, logged + own, logged) | {"closed": own / best if best > 1e-9 else None}
+
+
 def learn(name, label, seed, truths):
+    if name in CASES:
+        return learn_case(name, seed, truths)
     world, rng = world_of(name), np.random.default_rng([seed, 1, *label.encode()])
     episodes, exploring, _ = SPECIAL_LEARNING.get(name, LEARNING)[label]
     episodes *= 10 if name == "Adverts" else 1
@@ -135,7 +173,8 @@ def placebo(name, label, seed, truths):
 
 def planned(name):
     if name not in PROBLEMS:
-        yield evaluate, "own", CASES[name].runs if name in CASES else HARD_RUNS
+        yield evaluate, "own", CASES[name].runs if name in CASES else SOURCE_RUNS if name in SOURCES else HARD_RUNS
+        yield learn, "own", CASES[name].learning_runs if name in CASES else 0
         return
     yield from ((evaluate, label, setting.runs) for label, setting in SETTINGS.items())
     yield from ((learn, label, plan[2]) for label, plan in SPECIAL_LEARNING.get(name, LEARNING).items())
@@ -188,17 +227,25 @@ def report(runs):
     for suite, names in list(SUITES.items())[1:]:
         table(
             suite,
-            [*head, "weak", "false gains", "median width"],
+            [*head, "weak", "false gains", "median width", *["refused by name"] * (names is SOURCES)],
             evaluated.filter(pl.col("problem").is_in(list(names))),
             "problem",
-            lambda _, rows: [
+            lambda name, rows: [
                 *coverage(rows),
                 len(rows.filter(verdict="weak")),
                 share(rows, "false_gain"),
                 median_width(rows),
+                *([rows["is_named"].sum()] if name in SOURCES else []),
             ],
         )
-    learned = runs.filter(job="learn")
+    table(
+        "misleading, learned",
+        [*head, "false gains", "gap closed"],
+        runs.filter(job="learn", setting="own"),
+        "problem",
+        lambda _, rows: [*coverage(rows), share(rows, "false_gain"), share(rows, "closed")],
+    )
+    learned = runs.filter(pl.col("setting") != "own", job="learn")
     table("learn", [*head, "policy"], learned, "problem", lambda name, rows: [*coverage(rows), quality(name, rows)])
     placebos = runs.filter(job="placebo")
     table("no effect", ["runs", "claim a gain"], placebos, "problem", lambda _, rows: [len(rows), rows["claims"].sum()])

@@ -18,6 +18,7 @@ class Case:
     reference: dict | None = None  # another way to read the same table, whose width this one's is set against
     truth_episodes: int | None = None
     runs: int = 60
+    learning_runs: int = 0
 
     @cached_property
     def world(self):
@@ -41,28 +42,44 @@ def without(*columns):
     return {"ignore": list(columns)}
 
 
+def cheap(make, learning_runs=0, **options):
+    return Case(make, runs=200, learning_runs=learning_runs, **options)
+
+
+def costly(make, learning_runs=0, **options):
+    return Case(make, runs=100, learning_runs=learning_runs, **options)
+
+
 MISLEADING = {
-    "stores confound": Case(misleading.Stores, reference=as_state("store_id") | {"categorical": ["store_id"]}),
-    "stores confound, with an effect": Case(partial(misleading.Stores, effect=0.3)),
-    "stores confound, 6 rows each": Case(partial(misleading.Stores, stores=700), runs=40),
-    "stores confound, 2 rows each": Case(partial(misleading.Stores, stores=2000)),
-    "stores are alike": Case(partial(misleading.Stores, confounding=0), reference=without("store_id")),
-    "ramp-up": Case(misleading.RampUp, reference=as_state("date")),
-    "dates are alike": Case(partial(misleading.RampUp, growth=0), reference=without("date")),
-    "ramp-up, six steps": Case(misleading.Adoption),
-    "dates are alike, six steps": Case(partial(misleading.Adoption, growth=0), reference=without("date")),
-    "shared weeks": Case(misleading.SharedWeeks),
-    "weeks are alike": Case(partial(misleading.SharedWeeks, luck=0), reference=without("date", "store_id")),
-    "luck of store and week": Case(misleading.CrossedLuck),
-    "fatigue": Case(misleading.Fatigue),
-    "no fatigue": Case(partial(misleading.Fatigue, wear=0)),
-    "two stages": Case(misleading.TwoStage),
-    "two stages, 150 people": Case(partial(misleading.TwoStage, 150)),
-    "two stages, no propensities": Case(partial(misleading.TwoStage, has_propensities=False)),
-    "two loggers": Case(misleading.TwoLoggers),
-    "export window": Case(misleading.ExportWindow, truth_episodes=60_000),
-    "dropout by action": Case(misleading.Dropout, truth_episodes=60_000),
-    "dropout by chance": Case(partial(misleading.Dropout, leaving=0.03), truth_episodes=60_000),
+    "stores confound": cheap(misleading.Stores, 60, reference=as_state("store_id") | {"categorical": ["store_id"]}),
+    "stores confound, with an effect": costly(partial(misleading.Stores, effect=0.3), 20),
+    "stores confound slightly": costly(partial(misleading.Stores, lean=0.12), 60),
+    "stores confound, 6 rows each": Case(partial(misleading.Stores, stores=700)),
+    "stores confound, 2 rows each": costly(partial(misleading.Stores, stores=2000)),
+    "stores are alike": cheap(partial(misleading.Stores, confounding=0), reference=without("store_id")),
+    "ramp-up": cheap(misleading.RampUp, 60, reference=as_state("date")),
+    "dates are alike": cheap(partial(misleading.RampUp, growth=0), reference=without("date")),
+    "ramp-up, six steps": costly(misleading.Adoption, 20),
+    "dates are alike, six steps": costly(partial(misleading.Adoption, growth=0), reference=without("date")),
+    "good weeks": costly(misleading.GoodWeeks, 60),
+    "good weeks, five steps": costly(partial(misleading.Seasons, lean=0.5), 20),
+    "shared weeks": cheap(misleading.SharedWeeks, 100),
+    "12 shared weeks": cheap(partial(misleading.SharedWeeks, weeks=12), 100),
+    "shared weeks, uneven": cheap(partial(misleading.SharedWeeks, weeks=30, unevenness=3)),
+    "shared weeks, lasting luck": cheap(partial(misleading.SharedWeeks, persistence=0.7)),
+    "shared weeks, five steps": costly(misleading.Seasons, 20),
+    "weeks are alike": cheap(partial(misleading.SharedWeeks, luck=0), reference=without("date", "store_id")),
+    "luck of store and week": cheap(misleading.CrossedLuck, 60),
+    "fatigue": costly(misleading.Fatigue, 20),
+    "fatigue, ten in a row": costly(misleading.Habituation),
+    "no fatigue": costly(partial(misleading.Fatigue, wear=0)),
+    "two stages": costly(misleading.TwoStage, 20),
+    "two stages, 150 people": cheap(partial(misleading.TwoStage, 150), 40),
+    "two stages, no propensities": costly(partial(misleading.TwoStage, has_propensities=False), 20),
+    "two loggers": cheap(misleading.TwoLoggers, 40),
+    "export window": costly(misleading.ExportWindow, 20, truth_episodes=60_000),
+    "dropout by action": costly(misleading.Dropout, 20, truth_episodes=60_000),
+    "dropout by chance": costly(partial(misleading.Dropout, leaving=0.03), truth_episodes=60_000),
 }
 SHAPES = {
     "dose": Case(amounts.Dose),
