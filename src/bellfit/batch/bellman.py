@@ -109,7 +109,9 @@ class Prepared:
 
     @classmethod
     def of(cls, source: Any, gamma: float | None) -> "Prepared":
-        log = _in_bands(settle_adjustment(Dataset.of(in_memory(source))).first)
+        log = in_memory(source)
+        if log.schema.adjusting:
+            log = _in_bands(settle_adjustment(Dataset.of(log)).first)
         gamma = discount(log.summary, gamma)
         row_gamma = discount_a_row(log, gamma)
         return cls(correct_ends(log.time_limit, with_carry(gamma, row_gamma, log)), gamma, row_gamma)
@@ -122,8 +124,6 @@ class Prepared:
 
 def _in_bands(log: Log) -> Log:
     """Group the values of each adjusting number, so that a table too finds several actions in a cell."""
-    if not log.schema.adjusting:
-        return log
     states = log.states.copy()
     for index in range(len(log.schema.observed.columns), len(log.schema.columns)):
         is_filled = ~np.isnan(states[:, index])
