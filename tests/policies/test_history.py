@@ -139,3 +139,17 @@ def test_a_long_records_history_runs_on_through_its_blocks():
     previous = History((Recollection("previous"),)).at_points(log)[log.point, 0]
     assert log.episodes > 1
     assert np.array_equal(previous[1:], table["profit"][:-2])
+
+
+def test_a_tree_that_reads_no_summary_does_not_ask_for_the_past():
+    """Switching pays after A alone, and the log mostly starts with B. So the best policy needs only the step."""
+    rng = np.random.default_rng(0)
+    is_a = rng.random(1500) < 0.3
+    switches = rng.random(1500) < 0.5
+    episode, step = np.indices((1500, 2)).reshape(2, -1)
+    action = np.column_stack([np.where(is_a, "A", "B"), np.where(switches, "switch", "stay")]).ravel()
+    reward = step * rng.normal(np.where(is_a, 4 * switches, 2 - 2 * switches)[episode])
+    table = {"episode": episode, "step": step, "x": rng.normal(size=3000), "action": action, "reward": reward}
+    policy = bellfit.learn(bellfit.read_log(table, horizon=2)).policy
+    assert not policy.history_columns
+    assert policy.act({"step": [0, 1], "x": [0.0, 0.0]}) == ["A", "switch"]

@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from bellfit.approx.blend import BlendFunction
+from bellfit.approx.decision_tree import Split
 from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
@@ -33,8 +34,17 @@ def coarsened(policy: Policy, log: Log, rng: np.random.Generator) -> Policy:
     log = subsample(log, _MAX_ROWS, rng)
     sample = Sample.of(replace(log, schema=policy.schema, states=encoded_for(policy, log)[0]))
     targets = policy.action_values(sample.states)[sample.state, sample.action]
+    if policy.history is not None and _last_column(policy.function) < len(policy.state_columns):
+        # Only the teacher read the past, so `act` need not ask for it.
+        policy = replace(policy, schema=policy.row_schema, history=None)
+        sample = replace(sample, schema=policy.schema, states=sample.states[:, : len(policy.state_columns)])
+        policy = replace(policy, support=Support.of(sample))
     sample = replace(sample, states=_without_rare_levels(sample))
     return replace(policy, values=_coarse_fit(sample, targets, rng), support=_pooled(policy.support))
+
+
+def _last_column(tree: QFunction) -> int:
+    return max(tree.column, _last_column(tree.passed), _last_column(tree.failed)) if isinstance(tree, Split) else -1
 
 
 def _without_rare_levels(sample: Sample) -> Floats:
