@@ -137,7 +137,7 @@ def _use(index: int, residuals: _Residuals) -> _Use:
     level = _codes(values)
     if _repeats(level) and _is_set_once(log, level):
         use = _use_if_set_once(index, residuals, values, level)
-    elif column.kind == "time":
+    elif _is_date(log, index):
         use = _use_of_date(index, residuals, values, level)
     else:
         use = _use_of_levels(index, residuals, values, level)
@@ -150,6 +150,12 @@ def _repeats(level: Ints) -> bool:
 
 def _is_named(log: Log, index: int) -> bool:
     return log.schema.columns[index].name not in log.optional_adjusting
+
+
+def _is_date(log: Log, index: int) -> bool:
+    """A number that nobody named is here because it writes a date, as 20240131 does."""
+    column = log.schema.columns[index]
+    return column.kind == "time" or (column.categories is None and not _is_named(log, index))
 
 
 def _pieces(level: Ints) -> int:
@@ -168,7 +174,7 @@ def _use_if_set_once(index: int, residuals: _Residuals, values: Floats, level: I
         return use
     periods = _edges(values, _PERIODS)
     has_trend = residuals.period_score(level, np.searchsorted(periods, values)) > _SCORE
-    lasts = column.kind == "time" and residuals.detrended(values, 1).luck_lasts(level)
+    lasts = _is_date(residuals.log, index) and residuals.detrended(values, 1).luck_lasts(level)
     return replace(use, adjusts=has_trend, periods=periods, blocks=_blocks(values) if lasts else None)
 
 
