@@ -26,6 +26,7 @@ _SCORE = 2.5  # A false alarm costs a little width, and a miss leaves a bias of 
 _SERIAL_SCORE = 1.5  # Lower, since it is asked only of dates that already cluster.
 _ONCE_A_LEVEL = 0.95  # the share of rows that take their level's commonest action
 _MIN_CLUSTERS = 8  # and the number of blocks, where luck lasts from one date to the next
+_CHEAP_LEVELS = 400  # Terms for more slow every fit severalfold, so the reward alone does not earn them.
 _BINS = 10  # of a number, for the tests
 _LEVELS_A_BIN = 4  # at least, so that a trend leaves something of each level's own
 _PERIODS = 6  # of a date on which the action is set once, which still adjust if the action has a trend
@@ -103,6 +104,27 @@ class _Residuals:
 
     def predicts_reward(self, level: Ints) -> bool:
         return self._shared_score(level, self.reward) > _SCORE
+
+    def cross_products(self, level: Ints) -> tuple[Floats, Floats]:
+        """Sum one episode's action times another's reward, both standardised, in each level.
+
+        Return the sums (actions, levels), and the number of pairs in each level.
+        """
+        pair = _codes(1.0 * level * self.log.episodes + self.log.episode)
+        products = []
+        for action in self.actions:
+            of_others = sums(level, action)[level] - sums(pair, action)[pair]
+            products.append(sums(level, of_others * self.reward) / (action.std() * self.reward.std() or 1))
+        return np.array(products), sums(level, 1.0 * np.bincount(level)[level] - np.bincount(pair)[pair])
+
+    def needs_terms(self, level: Ints, are_cheap: bool) -> bool:
+        """Whether levels that show no lean in the action may still bias it."""
+        if self.log.propensity is not None:
+            return False
+        if are_cheap and self.predicts_reward(level):
+            return True
+        products = self.cross_products(level)[0]
+        return bool((np.abs(products.sum(axis=1)) > _SCORE * np.linalg.norm(products, axis=1)).any())
 
     def shares_luck(self, level: Ints) -> bool:
         """Whether a level's groups agree in their reward, or in how well the commonest action does."""
@@ -185,11 +207,12 @@ def _use_of_levels(index: int, residuals: _Residuals, values: Floats, level: Int
     confounds = _is_named(log, index) or residuals.predicts_action(shape)
     # Over several steps, a term for each level biases a fit unless the levels are fewer than the rows of each (Alvarez
     # and Arellano, 2003).
-    is_harmless = log.terminated.all() or (shape.max() + 1) ** 2 <= len(shape)
-    is_precaution = is_harmless and log.propensity is None and residuals.predicts_reward(shape)
+    levels = shape.max() + 1
+    are_cheap = levels <= _CHEAP_LEVELS and (log.terminated.all() or levels**2 <= len(shape))
+    adjusts = confounds or residuals.needs_terms(shape, bool(are_cheap))
     beyond_trend = residuals.detrended(values, _pieces(level)) if is_number else residuals
     clusters = _repeats(level) and beyond_trend.shares_luck(level)
-    return _Use(index, confounds or is_precaution, clusters, "fixed" if confounds else "sampled")
+    return _Use(index, adjusts, clusters, "fixed" if confounds else "sampled")
 
 
 def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints) -> _Use:
@@ -212,10 +235,9 @@ def _use_of_date(index: int, residuals: _Residuals, values: Floats, level: Ints)
         swings = not is_phased_in and beyond_line.shares_luck(period)
         return replace(use, clusters=True, blocks=_blocks(values)) if swings else use
     use = replace(use, clusters=True, blocks=_blocks(values) if beyond_line.luck_lasts(level) else None)
-    if log.propensity is not None or not beyond_trend.predicts_reward(level):
-        return use
     is_whole = log.terminated[log.is_last].all()  # Otherwise the last dates' luck would stand for all that follows.
-    if not (is_whole or beyond_trend.predicts_action(level)):
+    are_cheap = bool(is_whole and level.max() < _CHEAP_LEVELS) or beyond_trend.predicts_action(level)
+    if not beyond_trend.needs_terms(level, are_cheap):
         return use
     return replace(
         use, adjusts=True, kind="passing" if runs_on else "sampled", dates=np.unique(np.fmin(values, latest))
@@ -234,11 +256,13 @@ def _is_set_once(log: Log, level: Ints) -> bool:
     return differing < (1 - _ONCE_A_LEVEL) * (1 - pairs(action) / len(action) ** 2)
 
 
-def _unseen_confounding(indices: list[int], commonest: Ints, log: Log) -> Floats:
-    """Within levels that are too rare for a term, does one episode's action predict another's reward?
+def _unseen_confounding(indices: list[int], dropped: list[int], commonest: Ints, log: Log) -> Floats:
+    """Within levels that get no term, does one episode's action predict another's reward?
+
+    Those are the rare levels, and all those of a column that is `dropped`.
 
     Return (4, columns, actions): the sum of the levels' standardised products, the sum of their squares, the number of
-    pairs in them, and the number of rows in rare levels.
+    pairs in them, and the number of rows in those levels.
     """
     residuals = _Residuals(log, commonest)
     totals = np.zeros((4, len(indices), len(commonest)))
@@ -246,20 +270,17 @@ def _unseen_confounding(indices: list[int], commonest: Ints, log: Log) -> Floats
         level = _codes(log.states[log.point, index])
         rows = np.bincount(level)
         is_rare = (rows < MIN_LEVEL_ROWS) | (np.argsort(np.argsort(-rows, kind="stable")) >= MAX_LEVELS)
-        if not (is_rare & (rows > 1)).any():
+        is_pooled = is_rare | (index in dropped)
+        if not (is_pooled & (rows > 1)).any():
             continue
-        pair = _codes(1.0 * level * log.episodes + log.episode)
-        others = rows[level] - np.bincount(pair)[pair]
-        for code, action in enumerate(residuals.actions):
-            of_others = sums(level, action)[level] - sums(pair, action)[pair]
-            scale = action.std() * residuals.reward.std() or 1
-            products = sums(level, of_others * residuals.reward)[is_rare] / scale
-            totals[:, place, code] = products.sum(), products @ products, others @ is_rare[level], rows @ is_rare
+        products, pairs = residuals.cross_products(level)
+        for code, own in enumerate(products[:, is_pooled]):
+            totals[:, place, code] = own.sum(), own @ own, pairs @ is_pooled, rows @ is_pooled
     return totals
 
 
 def _unadjusted(data: Dataset, commonest: Ints, uses: list[_Use]) -> tuple[Confounder, ...]:
-    """Size the bias that a fit takes from pooling the rare levels. A level's rows are spread over all the parts.
+    """Size the bias that a fit takes from pooling levels. A level's rows are spread over all the parts.
 
     With c the correlation of one row's action with another's reward, an effect from n rows is off by c sqrt(n)
     standard errors, times the share of the rows that are pooled. That is the formula for an omitted variable.
@@ -268,7 +289,9 @@ def _unadjusted(data: Dataset, commonest: Ints, uses: list[_Use]) -> tuple[Confo
     suspects = [index for index, column in enumerate(columns) if len(column.categories or ()) >= _MIN_CLUSTERS]
     if not suspects or data.first.propensity is not None:
         return ()
-    totals, squares, pairs, rows = np.sum(list(data.map(partial(_unseen_confounding, suspects, commonest))), axis=0)
+    dropped = [use.index for use in uses if use.clusters and not (use.adjusts or use.is_set_once)]
+    job = partial(_unseen_confounding, suspects, dropped, commonest)
+    totals, squares, pairs, rows = np.sum(list(data.map(job)), axis=0)
     scores = (np.abs(totals) / np.sqrt(np.maximum(squares, 1e-300))).max(axis=1)
     biases = (np.abs(totals) / np.maximum(pairs, 1) * rows / np.sqrt(data.transitions)).max(axis=1)
     in_use = [use.index for use in uses if (use.adjusts or use.clusters) and not use.is_set_once]

@@ -61,7 +61,7 @@ def _sentences(concern: Concern, problem: Problem, estimate: Estimate) -> list[s
         case Concern.POOLED_LEVELS:
             worst = max(estimate.confounders, key=lambda one: one.bias)
             return [
-                f"`{worst.name}` may go with both the action and the reward, and some of its values have too few rows "
+                f"`{worst.name}` may go with both the action and the reward, and its values are too many or too rare "
                 f"to adjust for. The interval allows for a bias of {number(estimate.bias_terms['confounding'])}."
             ]
         case Concern.DRIFT:
