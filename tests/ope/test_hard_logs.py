@@ -6,11 +6,13 @@ import pytest
 from tiny_logs import always, simulated
 
 import bellfit
+from bellfit.approx.sample import Sample
 from bellfit.batch.bellman import check_attainable
 from bellfit.batch.bounds import value_bounds
 from bellfit.instances.worlds.control import Acrobot
 from bellfit.instances.worlds.operations import Boiler
 from bellfit.instances.worlds.world import World, never
+from bellfit.ope.aggregation import AggregatedChain
 from bellfit.ope.rollout.constraints import QuadraticConstraints
 
 
@@ -175,3 +177,10 @@ def test_learn_returns_no_tree_that_runs_away():
     world, log = narrow_boiler_log(22)
     result = bellfit.learn(log, gamma=world.gamma, seed=22)
     assert true_value(world, world.acting(result.policy)) > -15  # The logged behaviour gives -18, and that tree -21.
+
+
+def test_a_region_that_leads_back_to_itself_holds_a_policy_only_up_to_the_horizon():
+    rows = {"episode": [0, 0, 0, 1, 1, 1], "x": [0.0, 1, 2, 3, 4, 5], "action": list("aabaab"), "reward": 1.0}
+    sample = Sample.of(bellfit.read_log(pl.DataFrame(rows), horizon=3))
+    chain = AggregatedChain(sample, np.zeros(len(sample.states), int), 1.0, horizon=3)
+    assert chain.visits(np.tile([1.0, 0.0], (len(sample.states), 1))).sum() == pytest.approx(3)

@@ -11,17 +11,22 @@ from bellfit.base.arrays import Bools, Floats, Ints
 LEAK = 1e-9  # At discount 1 a loop that never ends then has a huge value, and not a singular system.
 _DENSE_SIZE = 1500
 _SWEEPS = 400
+_MAX_STEPS = 2000  # of a horizon that is followed step by step
 _TOLERANCE = 1e-10
 _MAX_FILL = 20  # times the entries of the matrix
 
 
 class AggregatedChain:
-    """An action that a place lacks gets the mix of the place's logged actions."""
+    """An action that a place lacks gets the mix of the place's logged actions.
+
+    A place may hold several steps, and so lead back to itself for ever. A `horizon` then ends the chain.
+    """
 
     is_table = False
 
-    def __init__(self, sample: Sample, place: Ints, gamma: float) -> None:
+    def __init__(self, sample: Sample, place: Ints, gamma: float, horizon: int | None = None) -> None:
         self.sample = sample
+        self._horizon = horizon
         self.gamma = min(gamma, 1 - LEAK)
         self.place = place  # of each state
         self.counts = sample.totals(place, int(place.max()) + 1, sample.count)
@@ -47,8 +52,13 @@ class AggregatedChain:
         if not sample.successors.nnz:
             return np.zeros(len(sample.count))  # No visit leads to another.
         choices = self.to_slots(self.feasible(probabilities), self.place)
-        system = sparse.eye_array(self.counts.size) - self.gamma * (self.means @ (sample.successors @ choices))
-        slot_visits = solve_sparse(system.T, choices.T @ sample.starts)
+        moves = self.gamma * (self.means @ (sample.successors @ choices)).T
+        slot_visits = starts = choices.T @ sample.starts
+        if self._horizon is None or self._horizon > _MAX_STEPS:
+            slot_visits = solve_sparse(sparse.eye_array(self.counts.size) - moves, starts)
+        else:
+            for _ in range(self._horizon - 1):
+                slot_visits = starts + moves @ slot_visits
         return np.asarray(self.means.T @ np.maximum(slot_visits, 0))
 
     def trapped(self, probabilities: Floats) -> Bools:

@@ -84,7 +84,7 @@ class LogStructure:
         """Return the model of a sample of this log's points, with each neighbourhood as one place."""
         place = np.empty(len(sample.states), np.int64)
         place[sample.of_point] = self.neighbourhoods
-        return AggregatedChain(sample, place, self.gamma)
+        return AggregatedChain(sample, place, self.gamma, self.log.horizon)
 
     @cached_property
     def escapes(self) -> Escapes | None:
