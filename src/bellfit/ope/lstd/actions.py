@@ -34,11 +34,15 @@ class ActionFactors:
             return cls(constant, (), [0], [], [])
         if not sees_agreement:
             own = cls.of(log, probabilities, sees_agreement=True)
-            roots, finer = ([index for index in some if index < len(own.fixed)] for some in (own.roots, own.finer))
-            return cls(own.fixed, (), roots, own.initial, finer)
+            groups = (own.roots, own.initial, own.finer)
+            return cls(own.fixed, (), *([index for index in some if index < len(own.fixed)] for some in groups))
         if log.schema.amounts or has_ordered_actions(log):
             ordered = cls._ordered(np.array(log.actions, float), np.bincount(log.action, minlength=actions) + 1e-3)
-            return replace(ordered, finer=ordered.finer[:-1]) if log.schema.amounts else ordered
+            if not log.schema.amounts:
+                return ordered
+            # A test misses a bias of a few standard errors at a peak, so the narrow kernel needs none: undersmoothing.
+            *splines, narrow, _ = ordered.finer
+            return replace(ordered, initial=[*ordered.initial, narrow], finer=splines)
         used = np.flatnonzero(probabilities.any(axis=0))
         if len(used) == 1:
             return cls(np.vstack([constant, np.eye(actions)[used]]), (), [0, 1], [], [])
