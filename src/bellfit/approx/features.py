@@ -31,17 +31,22 @@ def monomials(coordinates: int, degree: int) -> Ints:
     )
 
 
+def products(factors: Floats, terms: Ints) -> Floats:
+    """Return (rows, terms), each the product of the factors that the term picks, as in `monomials`."""
+    factors = np.column_stack([np.ones(len(factors)), factors])
+    features = np.ones((len(factors), len(terms)))
+    for picks in terms.T:
+        features *= np.take(factors, picks, axis=1)
+    return features
+
+
 @dataclass(frozen=True, eq=False)
 class PolynomialMap:
     standardiser: Standardiser
     terms: Ints
 
     def __call__(self, states: Floats) -> Floats:
-        factors = np.column_stack([np.ones(len(states)), self.standardiser(states)])
-        features = np.ones((len(states), len(self.terms)))
-        for picks in self.terms.T:
-            features *= np.take(factors, picks, axis=1)
-        return features
+        return products(self.standardiser(states), self.terms)
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from scipy import sparse
 
 from bellfit.approx.features import Fourier, Polynomial, UserMap
 from bellfit.approx.radial import Radial
+from bellfit.approx.ramps import RampMap
 from bellfit.approx.sample import Sample
 from bellfit.base.arrays import Floats
 from bellfit.base.checks import check_number
@@ -42,7 +43,9 @@ class Linear:
     makes the weights smooth in them. Its first function is the constant.
     """
 
-    features: Polynomial | Fourier | Radial | Callable[[pl.DataFrame], Any] = field(default_factory=Polynomial)
+    features: Polynomial | Fourier | Radial | RampMap | Callable[[pl.DataFrame], Any] = field(
+        default_factory=Polynomial
+    )
     ridge: float = field(default=0.0, kw_only=True)
     caution: float = field(default=0.0, kw_only=True)
     action_basis: Floats | None = field(default=None, kw_only=True, compare=False)
@@ -56,7 +59,9 @@ class Linear:
             )
 
     def feature_map(self, sample: Sample, rng: np.random.Generator) -> FeatureMap:
-        return UserMap(sample.schema, self.features) if callable(self.features) else self.features.place(sample, rng)
+        if hasattr(self.features, "place"):
+            return self.features.place(sample, rng)
+        return UserMap(sample.schema, self.features)
 
     def bind(self, sample: Sample, rng: np.random.Generator) -> "LinearFitter":
         return LinearFitter(self, sample, self.feature_map(sample, rng))

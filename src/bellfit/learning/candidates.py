@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from bellfit.approx.boosting import Boosted
+from bellfit.approx.centred import Centred
 from bellfit.approx.features import Polynomial
 from bellfit.approx.forest import Forest
 from bellfit.approx.linear import Linear
@@ -24,6 +25,7 @@ from bellfit.base.errors import InputError
 from bellfit.batch.loop import maximising
 from bellfit.batch.relevance import column_scales
 from bellfit.learning.fitted_q import Candidate
+from bellfit.learning.grown import grown_features
 from bellfit.learning.settings import SETTINGS
 from bellfit.ope.lstd.actions import has_ordered_actions
 from bellfit.ope.structure import LogStructure
@@ -66,34 +68,44 @@ def tables(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]
     return [Candidate("table", f"table, caution {caution:.3g}", Table(caution=caution), min_rows=min_rows)]
 
 
-def linear_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+def polynomial_fits(structure: LogStructure) -> list[Candidate]:
     sample = structure.sample
-    steps = structure.bounds.effective_horizon
     min_rows = _min_rows(sample)
-    rows_an_action = sample.rows / sample.actions
-    max_features = SETTINGS.max_weights / sample.actions
     coordinates = Standardiser.of(sample.schema, sample.states).column
     # A polynomial's fixed point can be far off where the dynamics are deterministic, so there it stops short of it.
-    iterations = None if structure.model is None else min(SETTINGS.max_plain, math.ceil(steps))
+    steps = math.ceil(min(SETTINGS.max_plain, structure.bounds.effective_horizon))
+    iterations = None if structure.model is None else steps
 
     found = []
     terms = math.comb(int(structure.relevant[coordinates].sum()) + 2, 2)
-    if terms <= min(SETTINGS.max_terms, rows_an_action / SETTINGS.rows_a_term):
+    if terms <= min(SETTINGS.max_terms, sample.rows / sample.actions / SETTINGS.rows_a_term):
         quadratic = Linear(Polynomial(2, columns=relevant_names(structure)), caution=SETTINGS.quadratic_caution)
         found.append(Candidate("linear", "quadratic", quadratic, iterations, min_rows))
-    if len(coordinates) <= max_features:
+    if len(coordinates) * sample.actions <= SETTINGS.max_weights:
         linear = Linear(caution=SETTINGS.linear_caution)
-        found.append(Candidate("linear", "linear", linear, iterations, min_rows, not structure.relevant.all()))
+        found.append(Candidate("linear", "linear", linear, iterations, min_rows, _may_amplify_noise(structure)))
+    return found
 
+
+def _may_amplify_noise(structure: LogStructure) -> bool:
+    """Whether a fit on all columns has idle ones, whose noise the backups of several steps make look real."""
+    return bool(structure.sample.successors.nnz) and not structure.relevant.all()
+
+
+def radial_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    sample = structure.sample
+    steps = structure.bounds.effective_horizon
     backup = maximising(eligible_actions(structure.support(sample.states), sample.allowed))
     scales = column_scales(sample, backup, structure.relevant, gamma=structure.gamma, steps=steps, rng=rng)
     fewest, most = SETTINGS.centres
-    finest = int(max(fewest, min(SETTINGS.centres_a_root * math.sqrt(rows_an_action), most, max_features)))
+    by_rows = SETTINGS.centres_a_root * math.sqrt(sample.rows / sample.actions)
+    finest = int(max(fewest, min(by_rows, most, SETTINGS.max_weights / sample.actions)))
     min_caution = _noise_over_signal(structure) / 2
+    found = []
     for coarseness, smoothing, caution in SETTINGS.radial_fits:
         centres = finest // coarseness
         radial = Linear(Radial(centres, smoothing=smoothing, relevance=scales), caution=max(caution, min_caution))
-        found.append(Candidate("linear", f"radial, {centres} centres", radial, min_rows=min_rows))
+        found.append(Candidate("linear", f"radial, {centres} centres", radial, min_rows=_min_rows(sample)))
     return found
 
 
@@ -127,16 +139,25 @@ def smooth_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candi
     return found
 
 
-def boosted_trees(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
-    """Each backup grows them afresh, so they serve only for one step."""
+def one_step_fits(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
+    """These find their own columns, and would have to be grown afresh in each backup of several steps."""
     sample = structure.sample
-    if (
-        sample.successors.nnz
-        or len(sample.count) < SETTINGS.min_boosted_cells
-        or sample.actions > SETTINGS.max_boosted_actions
-    ):
-        return []
-    return [Candidate("boosting", "boosted trees", Boosted(), 1, _min_rows(sample))]
+    dense, sparse = (
+        Linear(grown_features(structure, rng, all_slopes=all_slopes), caution=SETTINGS.quadratic_caution)
+        for all_slopes in (True, False)
+    )
+    named: list[tuple[str, str, FunctionClass]] = [
+        ("linear", "grown basis with all slopes", dense),
+        ("linear", "grown basis", sparse),
+    ]
+    if len(sample.count) >= SETTINGS.min_boosted_cells:
+        named.append(("boosting", "boosted trees", Boosted()))
+    leaf = max(_coarse_leaf(sample), MIN_CELL_ROWS)
+    caution = max(leaf, _noise_over_signal(structure)) / SETTINGS.leaf_a_caution
+    for min_leaf in (leaf, SETTINGS.effect_leaf_ratio * leaf):
+        forest = Forest(trees=SETTINGS.trees, min_leaf=min_leaf, caution=caution)
+        named.append(("forest", f"forest of the effects, leaves of {min_leaf}", Centred(dense, forest)))
+    return [Candidate(*one, 1, _min_rows(sample)) for one in named]
 
 
 def _coarse_leaf(sample: Sample) -> int:
@@ -169,7 +190,8 @@ def forests(structure: LogStructure, rng: np.random.Generator) -> list[Candidate
         caution = max(min_leaf, min_caution) / SETTINGS.leaf_a_caution
         forest = Forest(trees=SETTINGS.trees, min_leaf=min_leaf, caution=caution, columns=columns)
         description = f"forest, leaves of {min_leaf}" + (", all columns" if columns is None else "")
-        found.append(Candidate("forest", description, forest, None, _min_rows(sample), columns is None))
+        is_doubted = columns is None and _may_amplify_noise(structure)
+        found.append(Candidate("forest", description, forest, None, _min_rows(sample), is_doubted))
     return found
 
 
@@ -192,11 +214,15 @@ def automatic(structure: LogStructure, rng: np.random.Generator) -> list[Candida
     if sample.schema.amounts:
         return smooth_fits(structure, rng)
     smooth = smooth_fits(structure, rng) if has_ordered_actions(structure.log) else []
-    return smooth + linear_fits(structure, rng) + boosted_trees(structure, rng) + forests(structure, rng) + table
+    if sample.successors.nnz or sample.actions > SETTINGS.max_boosted_actions:
+        return smooth + _linear(structure, rng) + forests(structure, rng) + table
+    return smooth + polynomial_fits(structure) + one_step_fits(structure, rng) + table
 
 
 def _linear(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:
-    return (smooth_fits if structure.log.schema.amounts else linear_fits)(structure, rng)
+    if structure.log.schema.amounts:
+        return smooth_fits(structure, rng)
+    return polynomial_fits(structure) + radial_fits(structure, rng)
 
 
 def for_costs(structure: LogStructure, rng: np.random.Generator) -> list[Candidate]:

@@ -47,6 +47,7 @@ class LearningSettings:
 
     min_boosted_cells: int = 500
     max_boosted_actions: int = 16  # The trees are asked once for each.
+    effect_leaf_ratio: int = 3  # of a second forest of the effects, since those are often smooth
     amount_degrees: tuple[int, ...] = (2, 4)
     max_smooth_terms: int = 600
     min_amount_rows: int = 8  # on each side of an amount, so that a policy keeps off the very edge of the log

@@ -70,6 +70,7 @@ PARTS = {
     "linear": _part("approx.linear:LinearFunction", "features", "theta"),
     "polynomial": _part("approx.features:PolynomialMap", "terms", embedding="standardiser"),
     "fourier": _part("approx.features:FourierMap", "low", "span", "frequencies", embedding="standardiser"),
+    "ramps": _part("approx.ramps:RampMap", "column", "start", "end", "if_empty", "terms"),
     "radial": _part("approx.radial:RadialMap", "centres", "neighbours", embedding="standardiser"),
 }
 _NAMES = {part.location: name for name, part in PARTS.items()}

@@ -58,6 +58,18 @@ class Growth:
             last = self._until_calm(System(first, last.system.basis).focused(sample), calm_rounds=1)
         return last
 
+    def for_values(self, blocks: Blocks, basis: Basis) -> Basis:
+        """Grow by the Bellman equation alone, until it asks for nothing more."""
+        system = System(blocks, basis)
+        for _ in range(SETTINGS.max_rounds // 2 if basis.columns else 0):
+            screen = Screen(system)
+            of_bellman = screen.histograms(self._parents(system.basis), range(len(basis.columns)))[0]
+            needed = screen.selected(bellman, of_bellman.shortlist(range(len(basis.columns))))[0]
+            if not (needed := needed + _categories(of_bellman)):
+                break
+            system = self._extended(system, needed)
+        return system.basis
+
     def with_history(self, last: Round) -> Round:
         """Open the summaries of the past, and grow on.
 
