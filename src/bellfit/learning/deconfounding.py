@@ -12,7 +12,7 @@ from bellfit.approx.support import Support
 from bellfit.base.arrays import Floats, sums
 from bellfit.base.progress import Progress
 from bellfit.base.statistics import spaced
-from bellfit.learning.last_backup import LastBackup, one_step
+from bellfit.learning.last_backup import LastBackup, greedy_targets, one_step
 from bellfit.learning.learner import Learned, Learner
 from bellfit.learning.scores import logged_shares, region_propensities
 from bellfit.learning.settings import SETTINGS
@@ -88,8 +88,7 @@ def _propensities_matter(structure: LogStructure, backup: LastBackup) -> bool:
 
 def _marginal(policy: Policy, gamma: float, typical: Floats, of_state: Support, of_all: Support, log: Log) -> Log:
     """Return one step on the state alone, weighted as if the adjusting columns had not steered the actions."""
-    q = policy.function(log.states)
-    targets = log.bellman_targets(q[np.arange(len(q)), policy.best(q, log.states, log.allowed)], gamma)
+    q, targets = greedy_targets(policy, log, gamma)
     mix = np.bincount(log.action, minlength=len(log.actions)) / log.transitions
     states = log.states[log.point]
     usual = np.zeros(log.transitions)
@@ -97,4 +96,4 @@ def _marginal(policy: Policy, gamma: float, typical: Floats, of_state: Support, 
         states[:, -len(adjusting) :] = adjusting
         usual += policy.function(states) @ mix / len(typical)
     weights = _shares(of_state, log) / _shares(of_all, log)
-    return one_step(log.observed, targets - q[log.point] @ mix + usual).weighted(weights)
+    return one_step(log.observed, targets - q @ mix + usual).weighted(weights)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +14,6 @@ from bellfit.learning.settings import SETTINGS
 from bellfit.ope.structure import LogStructure
 from bellfit.policies.cross_fitted import CrossFitted, draw_folds
 from bellfit.policies.targets import Target
-
-
-class Shortfall(NamedTuple):
-    """How much less than the full fit a policy earns."""
-
-    mean: float
-    error: float
 
 
 class Folds:
@@ -90,17 +83,22 @@ class Folds:
         terms = predicted * residuals / (predicted @ predicted or 1)
         return float(np.clip(1 + terms.sum() - np.linalg.norm(terms), 0, 1))
 
-    def shortfall(self, choices: list[Ints], occupancy: Floats) -> Shortfall:
-        """Weigh the doubly robust estimate, which is noisy, against what the calibrated fit predicts."""
+    def shortfall(self, choices: list[Ints], occupancy: Floats) -> float:
+        """Return how much less than the full fit these choices earn.
+
+        The doubly robust estimate is noisy, so it is weighed against what the calibrated fit predicts.
+        """
         log = self.structure.log
         actions = self._own(choices)
         lost = sums(log.group[log.episode], self._lost(self.scores, actions, occupancy))
-        predicted = float(self._lost(self._q[log.point], actions, occupancy).sum())
+        q = self._q[log.point]
+        predicted = float(self._lost(q, actions, occupancy).sum())
+        on_average = float(self._lost(np.broadcast_to(q.mean(axis=0), q.shape), actions, occupancy).sum())
+        calibrated = on_average + self._calibration * (predicted - on_average)
         variance = float(lost.var() * len(lost))
         prior_variance = (SETTINGS.prediction_error * predicted) ** 2
         share = prior_variance / (prior_variance + variance or 1)
-        mean = share * lost.sum() + (1 - share) * self._calibration * predicted
-        return Shortfall(float(mean), float(np.sqrt(share * variance)))
+        return float(share * lost.sum() + (1 - share) * calibrated)
 
     def of_full_fit(self) -> CrossFitted:
         return self.repeated([own for _, own in self.fits], lambda held: self.backup.without(held, self.rng)[1])

@@ -54,7 +54,7 @@ def _ramp(column: Column, factor: Factor, states: Floats) -> Ramp | None:
     values = (values - values.min()) / np.ptp(values)
     lowest = cells[:-1][values[:-1] == 0]
     highest = cells[:-1][values[:-1] == 1]
-    if not len(highest):  # It flags the empty cells.
+    if not (len(highest) and len(lowest)):  # It tells only the empty cells from the others.
         return column.source, np.inf, np.inf, 1.0
     if isinstance(column, Category):
         return column.source, highest[0], highest[0], values[-1]

@@ -27,6 +27,13 @@ def one_step(log: Log, targets: Floats) -> Log:
     return replace(log, reward=targets, next_point=np.full(log.transitions, ENDED), elapsed=None, carry=None)
 
 
+def greedy_targets(policy: Policy, log: Log, gamma: float) -> tuple[Floats, Floats]:
+    """Return q (transitions, actions), and the Bellman targets of the greedy policy."""
+    q = policy.function(log.states)
+    v = q[np.arange(len(q)), policy.best(q, log.states, log.allowed)]
+    return q[log.point], log.bellman_targets(v, gamma)
+
+
 @dataclass(frozen=True, eq=False)
 class Member:
     """One fit of a blend."""

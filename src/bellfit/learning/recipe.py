@@ -12,6 +12,7 @@ from bellfit.learning.candidates import candidates_for, for_costs
 from bellfit.learning.deconfounding import Deconfounded
 from bellfit.learning.learner import Learner
 from bellfit.learning.limits import Limit, OutcomeLimit, ShareLimit
+from bellfit.learning.refinement import Refined
 from bellfit.learning.robust import Robust
 from bellfit.learning.selection import Stacked
 from bellfit.learning.settings import SETTINGS
@@ -48,7 +49,8 @@ class Recipe:
         return asdict(self) | {"seed": seed} if isinstance(self.method, str) else None
 
     def learner(self, folds: int) -> Learner:
-        fitted: Learner = Deconfounded(Stacked(candidates_for(self.method)))
+        stacked = Stacked(candidates_for(self.method))
+        fitted: Learner = Deconfounded(Refined(stacked) if self.method in ("auto", "tree") else stacked)
         if self.confounding > 1:
             fitted = Robust(fitted, self.confounding, self.baseline)
         depths = tuple(range((SETTINGS.default_depth if self.depth is None else self.depth) + 1))

@@ -52,6 +52,10 @@ class LearningSettings:
     max_smooth_terms: int = 600
     min_amount_rows: int = 8  # on each side of an amount, so that a policy keeps off the very edge of the log
 
+    # Refining the last backup
+    missed_effect_level: float = 0.05  # of each of two tests. A false alarm costs only time.
+    max_tested_levels: int = 50
+
     # Trees
     default_depth: int = 2
     max_depth: int = 8
@@ -61,8 +65,7 @@ class LearningSettings:
     thorough_search: tuple[int, float] = (127, 2e9)
     tree_rounds: int = 4  # of searching where the trees so far go. Set on Stock.
     logged_share: float = 0.2  # the weight of the logged states in the search, beside the greedy policy's
-    simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by,
-    simplicity_errors: float = 1.0  # or so many standard errors, after the rule of Breiman et al. (1984)
+    simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by
     rival_errors: float = 4.0  # An action that trails the chosen constant by fewer might as well have won.
     prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from bellfit.base.progress import Progress
 from bellfit.learning.constraints import gaps_of
-from bellfit.learning.folds import Folds, Shortfall
+from bellfit.learning.folds import Folds
 from bellfit.learning.learner import Learned, Learner, Trial
 from bellfit.learning.settings import SETTINGS
 from bellfit.learning.trees import FittedTree, Trees
@@ -59,17 +59,15 @@ def _simplest(trees: Trees, fitted: list[FittedTree]) -> FittedTree | None:
     """Return the first tree whose cross-validated gain is nearly the best one's, or None for the full fit."""
     folds = trees.folds
 
-    def is_close(own: Shortfall, best: Shortfall) -> bool:
-        share = SETTINGS.simplicity_share * (folds.gain - best.mean)
-        return own.mean - best.mean <= max(share, SETTINGS.simplicity_errors * max(own.error, best.error))
+    def is_close(shortfall: float, least: float) -> bool:
+        return shortfall - least <= SETTINGS.simplicity_share * max(0.0, folds.gain - least)
 
-    none = Shortfall(0.0, 0.0)
-    shortfalls: dict[FittedTree | None, Shortfall] = {}
+    shortfalls: dict[FittedTree | None, float] = {}
     for tree in fitted:
         # A tree does best on the rows that chose it, so one that falls short even there needs no folds.
-        is_promising = is_close(folds.shortfall([tree.choices] * len(folds.held), tree.occupancy), none)
+        is_promising = is_close(folds.shortfall([tree.choices] * len(folds.held), tree.occupancy), 0.0)
         if is_promising and _is_in_the_log(folds.structure, tree.policy):
             shortfalls[tree] = folds.shortfall(trees.by_fold(tree), tree.occupancy)
-    shortfalls[None] = none
+    shortfalls[None] = 0.0
     best = min(shortfalls.values())
     return next(tree for tree, own in shortfalls.items() if is_close(own, best))

@@ -6,6 +6,7 @@ from bellfit.base.arrays import Bools, Floats
 from bellfit.base.statistics import spaced
 from bellfit.batch.bvft import bvft_scores
 from bellfit.learning.fitted_q import Candidate
+from bellfit.learning.last_backup import greedy_targets
 from bellfit.learning.settings import SETTINGS
 from bellfit.logs.log import Log
 from bellfit.policies.policy import Policy
@@ -20,7 +21,7 @@ def stack(fits: dict[Candidate, Policy], log: Log, gamma: float) -> tuple[Floats
         target - v(s) = sum_j weight_j * advantage_j(s, a)
     """
     policies = list(fits.values())
-    q, targets = map(np.array, zip(*(_values_and_targets(policy, log, gamma) for policy in policies), strict=True))
+    q, targets = map(np.array, zip(*(greedy_targets(policy, log, gamma) for policy in policies), strict=True))
     rows = np.arange(log.transitions)
     taken = q[:, rows, log.action]
     some = spaced(rows, SETTINGS.max_tournament_rows)
@@ -40,13 +41,6 @@ def stack(fits: dict[Candidate, Policy], log: Log, gamma: float) -> tuple[Floats
     weights = np.zeros(len(fits))
     weights[sound] = _shrunken_weights(columns[:, :-1], columns[:, -1], is_doubted & ~is_doubted.all())
     return weights, scores
-
-
-def _values_and_targets(policy: Policy, log: Log, gamma: float) -> tuple[Floats, Floats]:
-    """Return q (transitions, actions), and the Bellman targets of the greedy policy."""
-    q = policy.function(log.states)
-    v = q[np.arange(len(q)), policy.best(q, log.states, log.allowed)]
-    return q[log.point], log.bellman_targets(v, gamma)
 
 
 def _shrunken_weights(advantages: Floats, surprise: Floats, is_doubted: Bools) -> Floats:
