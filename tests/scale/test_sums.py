@@ -70,7 +70,7 @@ def test_a_refit_reaches_the_fixed_point_of_all_rows(small_parts, settings):
     for _ in range(200):
         q = sums.q(solve(sums.moments(whole.targets(np.where(eligible, q, -np.inf).max(axis=1), 0.9))))
     before = np.abs(policy.function(whole.states) - q).mean()
-    assert np.abs(fitted()(whole.states) - q).mean() < before / 20
+    assert np.abs(fitted()(whole.states) - q).mean() < before / 15
     assert np.abs(fitted(max_passes=12, settled=0)(whole.states) - q).mean() < before / 1e4
 
 

@@ -69,9 +69,9 @@ class Folds:
 
     @cached_property
     def _calibration(self) -> float:
-        """The share of the predicted differences between rows that is real, less its standard error.
+        """The share of the predicted differences between rows that is real.
 
-        It is the slope of the best linear predictor (Chernozhukov et al., 2018).
+        It is the slope of the best linear predictor (Chernozhukov et al., 2018), shrunk towards a prior.
         """
         log = self.structure.log
         q = self._q[log.point]
@@ -81,7 +81,8 @@ class Folds:
         predicted = (advantages[np.arange(len(q)), log.action] - means) * self._is_held
         residuals = self.backup.targets - q[np.arange(len(q)), log.action]
         terms = predicted * residuals / (predicted @ predicted or 1)
-        return float(np.clip(1 + terms.sum() - np.linalg.norm(terms), 0, 1))
+        mean, spread = SETTINGS.slope_prior
+        return float(np.clip(np.average([1 + terms.sum(), mean], weights=[spread**2, terms @ terms]), 0, 1))
 
     def shortfall(self, choices: list[Ints], occupancy: Floats) -> float:
         """Return how much less than the full fit these choices earn.

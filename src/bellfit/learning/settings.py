@@ -67,6 +67,7 @@ class LearningSettings:
     logged_share: float = 0.2  # the weight of the logged states in the search, beside the greedy policy's
     simplicity_share: float = 0.05  # of the best gain, which a simpler policy may fall short by
     rival_errors: float = 4.0  # An action that trails the chosen constant by fewer might as well have won.
+    slope_prior: tuple[float, float] = (0.5, 0.4)  # mean and spread. Set on 22 small worlds, rhc and actg175.
     prediction_error: float = 0.5  # of the shortfall that the fitted values predict for a simpler policy
 
     # Keeping records out of the policy file

@@ -15,7 +15,7 @@ from bellfit.ope.structure import LogStructure
 
 @dataclass(frozen=True)
 class WithoutRareStates:
-    """Where a full fit is to act in one step, make it again without the rows that are nearly alone in their state.
+    """Where a table is to act in one step, fit again without the rows that are nearly alone in their state.
 
     A tree keeps all rows, since its file holds only a coarse copy of the fit. So does a log of several steps, whose
     rare states link the others.
@@ -27,7 +27,8 @@ class WithoutRareStates:
     def fit(self, structure: LogStructure, rng: np.random.Generator, progress: Progress) -> Learned:
         learned = self.inner.fit(structure, rng, progress)
         log = structure.log
-        if learned.policy.is_tree or not log.terminated.all() or log.transitions < SETTINGS.tiny_rows:
+        holds_table = any(trial.method == "table" and trial.weight for trial in learned.trials)
+        if not holds_table or not log.terminated.all() or log.transitions < SETTINGS.tiny_rows:
             return learned
         if not 0 < _is_rare(log).mean() <= SETTINGS.max_rare_share:
             return learned
