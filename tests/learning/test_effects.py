@@ -78,3 +78,17 @@ def test_a_policy_on_grown_features_acts_the_same_from_its_file(tmp_path):
     assert any(trial.weight for trial in result.trials if trial.description.startswith("grown"))
     result.policy.save(tmp_path / "policy.bellfit")
     assert np.array_equal(bellfit.load_policy(tmp_path / "policy.bellfit").q(table), result.policy.q(table))
+
+
+@pytest.mark.parametrize("effect", [1, -1])
+def test_a_gain_that_no_row_can_show_is_forgone_and_named(effect):
+    rng = np.random.default_rng(0)
+    age = rng.integers(20, 80, 3000)
+    treats = (age < 60) & (rng.random(3000) < 0.5)
+    table = pl.DataFrame({"age": age, "x": rng.normal(size=3000), "action": np.where(treats, "treat", "wait")})
+    result = bellfit.learn(
+        bellfit.read_log(table.with_columns(reward=effect * treats + rng.normal(size=3000)), horizon=1)
+    )
+    assert result.policy.act({"age": [70], "x": [0.0]}) == ["wait"]
+    is_named = any("`treat` is never taken when `age` is at least 60" in note for note in result.log.notes)
+    assert is_named == (effect > 0)

@@ -209,7 +209,8 @@ def automatic(structure: LogStructure, rng: np.random.Generator) -> list[Candida
     """No extra is among these, so the result does not depend on what is installed."""
     sample = structure.sample
     table = tables(structure, rng) if structure.index else []
-    if table and (sample.has_no_neighbours or sample.rows < SETTINGS.tiny_rows):
+    is_ample = np.bincount(sample.action, sample.count).min() >= SETTINGS.sufficient_cell_rows * len(sample.states)
+    if table and (sample.has_no_neighbours or sample.rows < SETTINGS.tiny_rows or is_ample):
         return table
     if sample.schema.amounts:
         return smooth_fits(structure, rng)

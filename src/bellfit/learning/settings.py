@@ -29,6 +29,7 @@ class LearningSettings:
     min_rows: int = 3  # for an action to count as supported, in a log that is large and noisy
     large_rows: int = 500  # of each action, for a log to count as large
     tiny_rows: int = 100  # A smaller log whose states repeat gets only the table.
+    sufficient_cell_rows: int = 300  # a state, of the rarest action. Then no other fit adds to a table.
     max_terms: int = 300  # of a quadratic
     rows_a_term: int = 10
     max_weights: int = 3000  # features times actions

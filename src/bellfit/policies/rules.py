@@ -11,7 +11,7 @@ import polars as pl
 from bellfit.base.errors import InputError
 from bellfit.logs.log import Log
 from bellfit.logs.schema import Label
-from bellfit.policies.targets import FunctionTarget, Target, TargetPolicy
+from bellfit.policies.targets import FunctionTarget, Target, TargetPolicy, spread
 from bellfit.tables.table import InputTable, listed, read_table, shown
 
 _TOKEN = re.compile(
@@ -49,7 +49,7 @@ class Always(TargetPolicy):
     def probabilities_at(self, log: Log) -> Target:
         (code,) = log.schema.action_codes([self.label])
         label = self.label if code < 0 else log.schema.actions[code]
-        return FunctionTarget(lambda frame: pl.repeat(label, len(frame), eager=True)).probabilities_at(log)
+        return spread(log, [label], np.ones((len(log.states), 1)))
 
     @property
     def as_argument(self) -> str:

@@ -122,7 +122,7 @@ class TargetProbs(TargetPolicy):
             )
         given = table.numbers(*columns.values(), allow_empty=True).reshape(len(columns), -1).T
         lenders = _lenders(log, np.asarray(~np.isnan(given).all(axis=1)), next(iter(columns.values())))
-        return _spread(log, list(columns), _normalised(log, np.nan_to_num(given[lenders])))
+        return spread(log, list(columns), _normalised(log, np.nan_to_num(given[lenders])))
 
     def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
         with_roles = {table.find(name) for name in header}
@@ -155,7 +155,7 @@ class FunctionTarget(TargetPolicy):
             answer = answer.to_series() if answer.width == 1 else answer.to_dict()
         if isinstance(answer, Mapping):
             columns = [np.broadcast_to(np.asarray(column, float), points) for column in answer.values()]
-            return _spread(log, list(answer), _normalised(log, np.column_stack(columns)))
+            return spread(log, list(answer), _normalised(log, np.column_stack(columns)))
         is_matrix = not isinstance(answer, pl.Series) and np.shape(answer) == (points, len(log.actions))
         if is_matrix and len(log.actions) > 1:
             return Target(_normalised(log, np.asarray(answer, float)))
@@ -174,7 +174,7 @@ class LearnedTarget(TargetPolicy):
     def probabilities_at(self, log: Log) -> Target:
         chosen = np.eye(len(self.policy.actions))[_choices(log, self.policy)]
         is_same = self.policy.schema.actions == log.actions
-        return Target(chosen) if is_same else _spread(log, self.policy.actions, chosen)
+        return Target(chosen) if is_same else spread(log, self.policy.actions, chosen)
 
     def reading_options(self, table: InputTable, header: Sequence[str], options: dict[str, Any]) -> dict[str, Any]:
         schema = self.policy.row_schema
@@ -280,10 +280,10 @@ def _from_labels(log: Log, labels: pl.Series) -> Target:
     names = labels.unique().sort()
     if len(names) > len(log.actions) + _MAX_UNLOGGED:
         raise InputError(f"The policy names {len(names):,} different actions. Give labels from {list(log.actions)}.")
-    return _spread(log, names.to_list(), np.eye(len(names))[names.search_sorted(labels).to_numpy()])
+    return spread(log, names.to_list(), np.eye(len(names))[names.search_sorted(labels).to_numpy()])
 
 
-def _spread(log: Log, labels: Sequence[Label], probabilities: Floats) -> Target:
+def spread(log: Log, labels: Sequence[Label], probabilities: Floats) -> Target:
     """Move the columns of `probabilities`, one a label, to the log's actions."""
     if log.schema.amounts and all(isinstance(label, int | float) for label in labels):
         on_grid = at_amounts(log, np.array(labels, float)).probabilities

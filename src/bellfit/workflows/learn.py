@@ -16,6 +16,7 @@ from bellfit.ope.evaluation import Evaluation
 from bellfit.ope.verdict import Concern
 from bellfit.policies.coarsening import coarsened
 from bellfit.policies.training import stamped
+from bellfit.report.untried import untried_gain
 from bellfit.workflows.analysis import Analysis
 from bellfit.workflows.learned import guarded, learned_result
 from bellfit.workflows.learning_run import learn_and_score
@@ -60,6 +61,7 @@ def learn(
         recipe = guarded(recipe, analysis)
         prepared = prepare(data)
         run = learn_and_score(prepared, recipe, analysis, progress)
+        data = replace(data, notes=(*data.notes, *untried_gain(run.learned.policy, run.train.first)))
         policy = coarsened(run.learned.policy, run.train.first, analysis.stream("coarsening"))
         policy = stamped(policy, data, run.train, run.test, analysis.gamma, recipe.keywords(seed))
         learned = Learned(policy, run.learned.trials, spending=run.learned.spending)
