@@ -23,7 +23,7 @@ MIN_LEVEL_ROWS = 5  # A rarer level of a category gets no term of its own in a f
 MAX_LEVELS = 1500  # and neither does any beyond the commonest, since the solve is dense
 
 _SCORE = 2.5  # A false alarm costs a little width, and a miss leaves a bias of about a standard error at most.
-_SERIAL_SCORE = 1.5  # Lower, since it is asked only of dates that already cluster.
+_SERIAL_SCORE = 1.5  # Lower, since it is asked only of dates that share their luck.
 _ONCE_A_LEVEL = 0.95  # the share of rows that take their level's commonest action
 _MIN_CLUSTERS = 8  # and the number of blocks, where luck lasts from one date to the next
 _CHEAP_LEVELS = 400  # Terms for more slow every fit severalfold, so the reward alone does not earn them.
@@ -196,7 +196,8 @@ def _use_if_set_once(index: int, residuals: _Residuals, values: Floats, level: I
         return use
     periods = _edges(values, _PERIODS)
     has_trend = residuals.period_score(level, np.searchsorted(periods, values)) > _SCORE
-    lasts = _is_date(residuals.log, index) and residuals.detrended(values, 1).luck_lasts(level)
+    beyond_line = residuals.detrended(values, 1)
+    lasts = _is_date(residuals.log, index) and beyond_line.shares_luck(level) and beyond_line.luck_lasts(level)
     return replace(use, adjusts=has_trend, periods=periods, blocks=_blocks(values) if lasts else None)
 
 

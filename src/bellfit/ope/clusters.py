@@ -59,8 +59,8 @@ def pooled(parts: Sequence[ClusterSums]) -> ClusterInfluence:
     level = np.unique(whole.level, return_inverse=True)[1]
     totals = whole.scores - whole.shares * whole.scores.sum() / (whole.shares.sum() or 1)
     leverage = sums(level, whole.squared_weights) / (whole.squared_weights.sum() or 1)
-    by_level = sums(level, totals) / (1 - np.minimum(leverage, SETTINGS.max_leverage))
-    return ClusterInfluence(by_level, totals / np.sqrt(whole.copies))
+    enlarged = totals / (1 - np.minimum(leverage, SETTINGS.max_leverage))[level]
+    return ClusterInfluence(sums(level, enlarged), enlarged / np.sqrt(whole.copies))
 
 
 def differences(first: Sequence[ClusterInfluence], second: Sequence[ClusterInfluence]) -> tuple[ClusterInfluence, ...]:
