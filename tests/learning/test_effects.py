@@ -92,3 +92,8 @@ def test_a_gain_that_no_row_can_show_is_forgone_and_named(effect):
     assert result.policy.act({"age": [70], "x": [0.0]}) == ["wait"]
     is_named = any("`treat` is never taken when `age` is at least 60" in note for note in result.log.notes)
     assert is_named == (effect > 0)
+
+
+def test_rewards_that_never_vary_give_a_constant():
+    table = rows(np.random.default_rng(0), 300, weak).with_columns(reward=1.0)
+    assert bellfit.learn(bellfit.read_log(table, horizon=1)).method == "constant"

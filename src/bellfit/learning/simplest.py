@@ -59,8 +59,10 @@ def _simplest(trees: Trees, fitted: list[FittedTree]) -> FittedTree | None:
     """Return the first tree whose cross-validated gain is nearly the best one's, or None for the full fit."""
     folds = trees.folds
 
+    rounding = 1e-9 * np.abs(folds.backup.targets).max()
+
     def is_close(shortfall: float, least: float) -> bool:
-        return shortfall - least <= SETTINGS.simplicity_share * max(0.0, folds.gain - least)
+        return shortfall - least <= max(rounding, SETTINGS.simplicity_share * (folds.gain - least))
 
     shortfalls: dict[FittedTree | None, float] = {}
     for tree in fitted:
