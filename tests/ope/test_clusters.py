@@ -93,3 +93,11 @@ def test_the_luck_of_weeks_that_set_the_action_does_not_pass_for_memory():
         evaluation = bellfit.evaluate(log, bellfit.Always(1), gamma=0.8).evaluation
         alarms += bool(evaluation.estimate.history) or Concern.MEMORY in evaluation.concerns
     assert alarms <= 1
+
+
+def test_a_date_that_is_written_as_a_number_gives_the_same_answer():
+    world = misleading.GoodWeeks()
+    table = world.table(np.random.default_rng(0))
+    compact = table.with_columns(pl.col("date").dt.strftime("%Y%m%d").cast(pl.Int64))
+    dated, numbered = (bellfit.evaluate(world.read(one), bellfit.Always("promote")) for one in (table, compact))
+    assert vars(numbered.improvement) == pytest.approx(vars(dated.improvement), abs=0.01)
