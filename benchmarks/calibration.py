@@ -157,7 +157,8 @@ def learn(name, label, seed, truths):
     result = bellfit.learn(as_given(name, log), gamma=world.gamma, seed=seed)
     policy = world.acting(result.policy)
     logged = truths(f"{name} {exploring}", partial(problems.behaviour_value, name, exploring))
-    truth = problems.true_value(name, policy, 1500 if episodes >= 1000 else 600)
+    # The truth needs far more episodes than the log, or its own noise counts against the interval.
+    truth = problems.true_value(name, policy, 1500 if name in CONTROL else 8000 if episodes >= 1000 else 4000)
     if name in CONTROL:
         played = world.table(policy, 100, np.random.default_rng(0))
         return outcome(result, truth, logged) | {"return": played["reward"].sum() / 100}
