@@ -210,3 +210,16 @@ def test_orange_juice_is_scored_at_its_real_prices(shared):
     path = shared / "data/orange_juice/store_weeks.csv.gz"
     log = bellfit.read_log(path, action="price", reward="gross", ignore=["tier"], horizon=1)
     assert holds(bellfit.evaluate(log, bellfit.Scale(1)).improvement, 0)
+
+
+def test_a_week_number_as_the_step_clusters_like_a_date():
+    covered = []
+    for rng in np.random.default_rng(0).spawn(20):
+        store, week = np.divmod(np.arange(40 * 60), 60)
+        reward = rng.normal(size=60)[week] + rng.normal(size=len(week))
+        price = rng.choice(["low", "high"], 60)[week]
+        table = pl.DataFrame({"episode": store, "step": week + 1, "size": store % 3, "action": price, "reward": reward})
+        result = bellfit.evaluate(bellfit.read_log(table, ends="truncated"), bellfit.Always("low"), gamma=0.5)
+        covered.append(holds(result.improvement, 0))
+    assert any("set once for each `step`" in note for note in result.log.notes)
+    assert sum(covered) >= 18

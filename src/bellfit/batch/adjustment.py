@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
+import polars as pl
 
 from bellfit.approx.sample import row_keys
 from bellfit.approx.standardiser import Standardiser
@@ -15,6 +16,7 @@ from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import within_level_score
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import ClusterKind, Log
+from bellfit.logs.rows import counted_steps
 from bellfit.logs.schema import StateColumn
 from bellfit.logs.summary import Confounder
 from bellfit.tables.table import listed
@@ -330,8 +332,27 @@ def _applied(uses: list[_Use], unadjusted: tuple[Confounder, ...], log: Log) -> 
     return adjusted
 
 
+def _with_step_as_date(name: str, log: Log) -> Log:
+    steps = log.role_cells[name] if name in log.role_cells else pl.Series(counted_steps(log))
+    dated = log.adjusted_for(StateColumn(name), steps.cast(pl.Float64).to_numpy())
+    return replace(dated, optional_adjusting=(*log.optional_adjusting, name))
+
+
+def _dated_by_steps(data: Dataset) -> Dataset:
+    """Where all episodes take one action at each step, its number stands for a date, as in one price a week."""
+    log = data.first
+    name = log.origin.step
+    is_kept = len(data.parts) == 1 and name in log.role_cells.select(pl.selectors.numeric()).columns
+    is_a_column = log.schema.clock is not None or name in [column.name for column in log.schema.columns]
+    if name is None or is_a_column or not (is_kept or log.origin.first_step is not None):
+        return data
+    level = _codes(_with_step_as_date(name, log).states[log.point, -1])
+    return data.transformed(partial(_with_step_as_date, name)) if _repeats(level) and _is_set_once(log, level) else data
+
+
 def settle_adjustment(data: Dataset) -> Dataset:
     """Keep the columns that were named or that may confound, and cluster by those that share luck."""
+    data = _dated_by_steps(data)
     log = data.first
     columns = log.schema.columns
     commonest = np.argsort(-np.bincount(log.action), kind="stable")[: min(_MAX_ACTIONS, len(log.actions) - 1) or 1]

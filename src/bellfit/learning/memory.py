@@ -4,14 +4,23 @@ from dataclasses import replace
 
 import numpy as np
 
+from bellfit.learning.settings import SETTINGS
 from bellfit.logs.history import History, Recollection
 from bellfit.logs.log import Log
+from bellfit.ope.structure import LogStructure
 
 
-def related_summaries(history: History, used: tuple[Recollection, ...]) -> History:
-    """Return all summaries of the actions if some is used, and likewise of the reward."""
-    kinds = {summary.of_reward for summary in used}
-    return History(tuple(summary for summary in history.summaries if summary.of_reward in kinds))
+def summaries_to_try(structure: LogStructure, used: tuple[Recollection, ...]) -> History:
+    """Return all summaries of the actions if scoring used some, and likewise of the reward.
+
+    A small trial of a few stages has too few rows for scoring's strict test, so there the previous action is tried.
+    """
+    summaries = structure.history.summaries
+    summary = structure.data.summary
+    if not used and summary.longest_episode <= SETTINGS.few_steps and summary.episodes <= SETTINGS.small_trial:
+        return History(tuple(one for one in summaries if one.kind == "previous" and not one.of_reward))
+    kinds = {one.of_reward for one in used}
+    return History(tuple(one for one in summaries if one.of_reward in kinds))
 
 
 def with_history(history: History, as_state: bool, log: Log) -> Log:

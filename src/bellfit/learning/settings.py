@@ -84,6 +84,7 @@ class LearningSettings:
 
     # Confounding and history
     history_errors: float = 2.0  # standard errors by which a policy must gain from the past
+    small_trial: int = 1000  # episodes
     typical_rows: int = 4  # over whose adjusting columns values are averaged
     weighting_score: float = 3.0  # of the weights against the residuals
     even_weights: float = 0.1  # Weights this close to their mean differ only by the regions' noise.

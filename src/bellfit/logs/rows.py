@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from bellfit.base.arrays import Bools, Floats
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.logs.log import Log
 from bellfit.logs.roles import NEXT
 from bellfit.logs.schema import ALLOWED
@@ -24,6 +24,14 @@ def rows_of(log: Log, keep: Bools) -> pl.DataFrame:
     return frame.filter(is_row & keep)
 
 
+def counted_steps(log: Log) -> Ints:
+    """Return each point's step, from the number that all episodes start at, or from 0."""
+    steps = np.zeros(len(log.states), np.int64)
+    steps[log.next_point[~log.terminated]] = log.step[~log.terminated] + 1
+    steps[log.point] = log.step
+    return steps + (log.origin.first_step or 0)
+
+
 def _has_next_columns(log: Log) -> bool:
     names = set(map(fold, log.origin.columns))
     return any(fold(NEXT + name) in names for name in log.state_columns)
@@ -42,13 +50,10 @@ def _roles(log: Log) -> list[pl.Series]:
     goes_on = np.isin(np.arange(len(log.states)), log.point[~log.is_last])
     if not _has_next_columns(log):
         goes_on[log.point] = True
-    steps = np.zeros(len(log.states), np.int64)
-    steps[log.next_point[~log.terminated]] = log.step[~log.terminated] + 1
-    steps[log.point] = log.step
     amount = None if log.amount is None else pl.Series(log.amount, nan_to_null=True)
     roles = {
         "episode": pl.Series(log.point_episode),
-        "step": pl.Series(steps + (log.origin.first_step or 0)),
+        "step": pl.Series(counted_steps(log)),
         "action": pl.Series(log.actions, strict=False).gather(taken) if amount is None else amount,
         "reward": _at_points(log, log.reward),
         "terminated": pl.Series(terminated),

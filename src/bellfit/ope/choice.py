@@ -72,8 +72,8 @@ class Automatic:
             return fitted
         weighted = DoublyRobust(fitted).estimate(problem, rng)
         # Uneven weights hide their own variance, so it counts only where they spread about as widely as the fit's.
-        is_even = weighted.effective_episodes >= fitted.effective_episodes / 2
-        if not (weighted.stable and (is_even or weighted.effective_episodes >= SETTINGS.min_weighted_episodes)):
+        is_even = weighted.effective_units >= fitted.effective_units / 2
+        if not (weighted.stable and (is_even or weighted.effective_units >= SETTINGS.min_weighted_episodes)):
             return fitted
         is_whole = "truncation" not in weighted.variance_terms
         is_short = is_whole and problem.data.summary.longest_episode <= SETTINGS.few_stages

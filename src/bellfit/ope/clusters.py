@@ -47,6 +47,7 @@ class ClusterSums:
 class ClusterInfluence:
     by_level: Floats
     by_level_and_group: Floats
+    effective_levels: float = np.inf  # that carry the weights
 
     @property
     def variance(self) -> float:
@@ -60,7 +61,7 @@ def pooled(parts: Sequence[ClusterSums]) -> ClusterInfluence:
     totals = whole.scores - whole.shares * whole.scores.sum() / (whole.shares.sum() or 1)
     leverage = sums(level, whole.squared_weights) / (whole.squared_weights.sum() or 1)
     enlarged = totals / (1 - np.minimum(leverage, SETTINGS.max_leverage))[level]
-    return ClusterInfluence(sums(level, enlarged), enlarged / np.sqrt(whole.copies))
+    return ClusterInfluence(sums(level, enlarged), enlarged / np.sqrt(whole.copies), 1 / (leverage @ leverage or 1))
 
 
 def differences(first: Sequence[ClusterInfluence], second: Sequence[ClusterInfluence]) -> tuple[ClusterInfluence, ...]:

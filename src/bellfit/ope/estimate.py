@@ -65,6 +65,11 @@ class Estimate:
         return float(self.influence @ self.influence) * groups / max(1, groups - 1)
 
     @property
+    def effective_units(self) -> float:
+        """How many independent episodes or clusters carry the estimate."""
+        return min([self.effective_episodes, *(one.effective_levels for one in self.cluster_influences)])
+
+    @property
     def bias(self) -> float:
         return sum(self.bias_terms.values())
 

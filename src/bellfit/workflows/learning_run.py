@@ -8,7 +8,7 @@ import numpy as np
 from bellfit.base.progress import Progress
 from bellfit.learning.holdout import suits_folds, train_and_test
 from bellfit.learning.learner import Learned
-from bellfit.learning.memory import related_summaries, with_history
+from bellfit.learning.memory import summaries_to_try, with_history
 from bellfit.learning.recipe import Recipe
 from bellfit.learning.settings import SETTINGS
 from bellfit.logs.dataset import Dataset
@@ -33,11 +33,13 @@ class Run:
 
 
 def learn_and_score(data: Dataset, recipe: Recipe, analysis: Analysis, progress: Progress) -> Run:
-    """Where the scoring finds that the past matters, learn again with it."""
+    """Where the past may matter, learn again with it."""
     run = _scorable_run(data, recipe, analysis, progress)
-    if run.problem is None or run.estimate is None or not run.estimate.history or run.problem.structure.model:
+    if run.problem is None or run.estimate is None or run.problem.structure.model:
         return run
-    history = related_summaries(run.problem.structure.history, run.estimate.history)
+    history = summaries_to_try(run.problem.structure, run.estimate.history)
+    if not history.summaries:
+        return run
     # The summaries move without noise, which must not pass for deterministic dynamics.
     remembering = data.transformed(partial(with_history, history, recipe.history))
     other = _run(remembering, recipe, analysis, progress, models=False)
