@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from bellfit.base.arrays import Floats, Ints
+from bellfit.base.arrays import Bools, Floats, Ints
 from bellfit.logs.schema import Schema
 
 NUMBER, EMPTY = -1, -2
@@ -42,11 +42,11 @@ class Standardiser:
 
     def weighted(self, weights: Floats) -> "Standardiser":
         """Stretch each state column by its weight, and drop those of weight 0."""
-        keep = weights[self.column] > 0
-        scale = self.scale * weights[self.column]
-        return replace(
-            self, column=self.column[keep], level=self.level[keep], centre=self.centre[keep], scale=scale[keep]
-        )
+        return replace(self, scale=self.scale * weights[self.column]).only(weights[self.column] > 0)
+
+    def only(self, keep: Bools | slice) -> "Standardiser":
+        """Keep some of the coordinates."""
+        return Standardiser(self.column[keep], self.level[keep], self.centre[keep], self.scale[keep])
 
     def __call__(self, states: Floats) -> Floats:
         """Return (rows, coordinates). An empty number sits at the mean."""
