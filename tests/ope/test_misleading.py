@@ -225,20 +225,20 @@ def test_a_week_number_as_the_step_clusters_like_a_date():
     assert sum(covered) >= 17
 
 
-def panel(rng, store=0.0, trend=0.0, luck=0.0):
-    """40 stores over 50 numbered weeks. A promotion does nothing."""
-    episode, week = np.divmod(np.arange(40 * 50), 50)
-    background = store * rng.normal(size=40)[episode] + trend * (week / 25 - 1)
+def panel(rng, store=0.0, trend=0.0, luck=0.0, stores=40, weeks=50):
+    """Stores over numbered weeks. A promotion does nothing."""
+    episode, week = np.divmod(np.arange(stores * weeks), weeks)
+    background = store * rng.normal(size=stores)[episode] + trend * (2 * week / weeks - 1)
     promotes = rng.logistic(size=len(week)) < 1.5 * background
-    reward = background + luck * rng.normal(size=50)[week] + rng.normal(size=len(week))
-    table = {
-        "episode": episode,
-        "step": week + 1,
-        "x": rng.normal(size=len(week)),
-        "action": promotes,
-        "reward": reward,
-    }
-    return bellfit.read_log(pl.DataFrame(table), ends="truncated")
+    reward = background + luck * rng.normal(size=weeks)[week] + rng.normal(size=len(week))
+    table = {"episode": episode, "step": week + 1, "x": rng.normal(size=len(week)), "action": promotes}
+    return bellfit.read_log(pl.DataFrame(table).with_columns(reward=reward), ends="truncated")
+
+
+@pytest.mark.parametrize(("stores", "weeks"), [(8, 250), (1600, 10)])
+def test_stores_that_confound_are_adjusted_for_as_long_records_or_by_their_shares(stores, weeks):
+    log = panel(np.random.default_rng(0), store=0.5, stores=stores, weeks=weeks)
+    assert holds(bellfit.evaluate(log, bellfit.Always(True), gamma=0.8).improvement, 0)
 
 
 @pytest.mark.parametrize("cause", ["store", "trend"])

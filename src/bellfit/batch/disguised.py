@@ -14,7 +14,16 @@ from bellfit.approx.sample import Sample
 from bellfit.approx.support import Support
 from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import within_level_score
-from bellfit.batch.level_tests import BINS, Residuals, is_set_once, level_codes, quantile_edges, repeats, spline_pieces
+from bellfit.batch.level_tests import (
+    BINS,
+    SCORE,
+    Residuals,
+    is_set_once,
+    level_codes,
+    quantile_edges,
+    repeats,
+    spline_pieces,
+)
 from bellfit.logs.dataset import Dataset
 from bellfit.logs.log import Log
 from bellfit.logs.rows import counted_steps
@@ -24,7 +33,8 @@ from bellfit.logs.schema import StateColumn
 _SCORE = 4.0
 _MIN_CODES = 20  # A fit can follow fewer values of a number one by one.
 _MIN_EPISODE_ROWS = 8  # on average. A term for a shorter episode biases the dynamics (Nickell, 1981).
-_MAX_EPISODES = 1500
+_MAX_EPISODES = 1500  # that get a term each
+_SHARES = 24  # levels, for more of them
 _MAX_ROWS = 20_000  # that test the step, so that a plain log pays little for it
 
 
@@ -35,8 +45,11 @@ def with_disguised_columns(data: Dataset) -> Dataset:
         some = subsample(log, _MAX_ROWS, np.random.default_rng(0))
         if (evidence if some is log else _Evidence(some)).is_date(_steps(name, some)[some.point]):
             data = data.transformed(partial(_with_steps, name))
-    if len(data.parts) == 1 and evidence.episodes_confound():
-        data = data.transformed(_with_episodes)
+    if log.position is not None:
+        data = data.transformed(_with_records) if len(data.parts) == 1 and _records(log).any() else data
+    elif evidence.episodes_confound():
+        are_few = len(data.parts) == 1 and log.episodes <= _MAX_EPISODES
+        data = data.transformed(_with_episodes if are_few else partial(_with_shares, evidence.commonest))
     for index, column in enumerate(log.schema.observed.columns):
         if column.kind == "integer" and column.categories is None and evidence.is_identifier(index):
             data = data.transformed(partial(_with_codes, index, np.unique(np.nan_to_num(log.states[:, index]))))
@@ -47,6 +60,7 @@ class _Evidence:
     def __init__(self, log: Log) -> None:
         self._log = log
         self._residuals = Residuals.of(log)
+        self.commonest = int(self._residuals.commonest[0])
 
     @cached_property
     def _unexplained_actions(self) -> Floats:
@@ -82,28 +96,28 @@ class _Evidence:
     def episodes_confound(self) -> bool:
         """Whether each half of an episode's actions predicts the other half's rewards.
 
-        A lasting effect of the action explains only one direction, and a reaction to rewards only the other.
+        A lasting effect of the action explains only one direction, and a reaction to rewards only the other. Where
+        episodes are fewer than the rows of each, their terms cost so little that a lasting level of reward is enough.
         """
         log = self._log
-        is_panel = log.episodes <= min(_MAX_EPISODES, log.transitions / _MIN_EPISODE_ROWS) and log.position is None
-        if not is_panel or log.propensity is not None:
+        if log.transitions < _MIN_EPISODE_ROWS * log.episodes or log.propensity is not None:
             return False
         is_early = 2 * log.step < np.bincount(log.episode)[log.episode]
 
         def halves(terms: Floats) -> Floats:
             return np.array([sums(log.episode, terms * half) for half in (is_early, ~is_early)])
 
-        def are_linked(actions: Floats) -> bool:
-            products = np.array([halves(action) * halves(self._residuals.reward)[::-1] for action in actions])
-            scores = products.sum(axis=2) / np.maximum(np.linalg.norm(products, axis=2), 1e-300)
-            return bool(((scores.prod(axis=1) > 0) & (np.abs(scores).min(axis=1) > _SCORE / 2)).any())
+        def scores(terms: Floats) -> Floats:
+            products = halves(terms) * halves(residuals.reward)[::-1]
+            return np.asarray(products.sum(axis=1) / np.maximum(np.linalg.norm(products, axis=1), 1e-300))
 
         residuals = self._residuals
-        return (
-            within_level_score(log.episode, residuals.reward) > _SCORE
-            and are_linked(residuals.actions)
-            and self._predicts_action(log.episode, residuals)
-        )
+        if not np.ptp(log.reward) or within_level_score(log.episode, residuals.reward) <= _SCORE:
+            return False
+        if log.episodes**2 <= log.transitions and scores(residuals.reward)[0] > SCORE:
+            return True
+        are_linked = any(own.prod() > 0 and np.abs(own).min() > _SCORE / 2 for own in map(scores, residuals.actions))
+        return are_linked and self._predicts_action(log.episode, residuals)
 
     def is_identifier(self, index: int) -> bool:
         """Whether whole numbers that stay fixed in an episode go with the action and the reward, but not smoothly."""
@@ -152,9 +166,31 @@ def _with_steps(name: str, log: Log) -> Log:
     return _adding(log, StateColumn(name), _steps(name, log))
 
 
+def _with_levels(log: Log, of_points: Ints, levels: int) -> Log:
+    column = StateColumn(f"each {log.origin.keywords.get('episode', 'episode')}", tuple(range(levels)))
+    return _adding(log, column, 1.0 * of_points)
+
+
 def _with_episodes(log: Log) -> Log:
-    column = StateColumn(f"each {log.origin.keywords.get('episode', 'episode')}", tuple(range(log.episodes)))
-    return _adding(log, column, 1.0 * log.point_episode)
+    return _with_levels(log, log.point_episode, log.episodes)
+
+
+def _records(log: Log) -> Ints:
+    """Return the long record of each block."""
+    assert log.position is not None
+    return np.cumsum(log.position[log.step == 0] == 0) - 1
+
+
+def _with_records(log: Log) -> Log:
+    records = _records(log)
+    return _with_levels(log, records[log.point_episode], records.max() + 1)
+
+
+def _with_shares(action: int, log: Log) -> Log:
+    """Episodes that take an action equally often share a term (Mundlak, 1978; Arkhangelsky and Imbens, 2024)."""
+    taken = log.action / max(1, len(log.actions) - 1) if log.schema.amounts else 1.0 * (log.action == action)
+    shares = sums(log.episode, taken, log.episodes) / np.maximum(np.bincount(log.episode, minlength=log.episodes), 1)
+    return _with_levels(log, np.round(shares * _SHARES).astype(int)[log.point_episode], _SHARES + 1)
 
 
 def _with_codes(index: int, levels: Floats, log: Log) -> Log:
