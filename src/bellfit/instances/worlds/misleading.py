@@ -198,6 +198,35 @@ class Seasons(Scenario):
     optimum = proposal
 
 
+class Panel(Scenario):
+    """Each store is an episode of numbered weeks. Better stores promote more, and a promotion lifts later demand."""
+
+    gamma = 0.8
+    horizon = None
+
+    def __init__(self, stores: int = 60, weeks: int = 50, effect: float = 0.3) -> None:
+        self.episodes = stores
+        self.length = weeks
+        self._effect = effect
+
+    def start(self, episodes: int, rng: np.random.Generator) -> Columns:
+        return {"demand": rng.normal(size=episodes), "_quality": rng.normal(0, 0.7, episodes)}
+
+    def behave(self, state: Columns, rng: np.random.Generator) -> Columns:
+        return chosen(("none", "promote"), expit(1.2 * state["_quality"] - 0.4 * state["demand"]), rng)
+
+    def step(self, state: Columns, action: Actions, rng: np.random.Generator) -> Columns:
+        return {
+            "reward": state["demand"] + state["_quality"] + rng.normal(size=len(action)),
+            "demand": 0.5 * state["demand"] + self._effect * (action == "promote") + rng.normal(0, 0.8, len(action)),
+        }
+
+    def proposal(self, state: Columns) -> Actions:
+        return np.full(len(state["demand"]), "promote")
+
+    optimum = proposal
+
+
 class Fatigue(Scenario):
     """Messages wear out their welcome, and no column counts them."""
 
