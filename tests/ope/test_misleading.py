@@ -266,3 +266,8 @@ def test_an_identifier_that_looks_like_a_number_is_adjusted_for():
     result = bellfit.evaluate(bellfit.read_log(pl.DataFrame(table), horizon=1), bellfit.Always(True))
     assert result.log.state_columns == ["customer"]
     assert holds(result.improvement, 0)
+
+
+def test_terms_for_short_episodes_do_not_pass_for_memory():
+    world = misleading.Panel(250, 12)
+    assert not any(scored(world, seed=seed).evaluation.estimate.history for seed in range(5))

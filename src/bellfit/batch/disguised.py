@@ -172,7 +172,8 @@ def _with_levels(log: Log, of_points: Ints, levels: int) -> Log:
 
 
 def _with_episodes(log: Log) -> Log:
-    return _with_levels(log, log.point_episode, log.episodes)
+    termed = _with_levels(log, log.point_episode, log.episodes)
+    return replace(termed, episode_column=termed.schema.columns[-1].name)
 
 
 def _records(log: Log) -> Ints:

@@ -72,6 +72,8 @@ class History:
         unrecorded = log.unrecorded_share(gamma)
         action_kinds = ("previous", "recent", "total")[: 3 if unrecorded <= NEGLIGIBLE_TAIL else 2]
         reward_kinds = ("previous", "recent", "mean")[: 3 if unrecorded <= SHORT_TAIL else 1]
+        if log.episode_column in [column.name for column in log.schema.columns]:
+            reward_kinds = ()  # An episode's own term ties its residuals to its other rewards (Nickell, 1981).
         if log.amount is not None:
             of_actions = [Recollection(kind, of_amount=True) for kind in action_kinds]
         else:

@@ -67,6 +67,7 @@ class Log:
     amount: Floats | None = None  # at each point, where the actions are a grid of amounts
     outcome_names: tuple[str, ...] = ()
     optional_adjusting: tuple[str, ...] = ()  # the adjusting columns that the user did not name
+    episode_column: str | None = None  # the adjusting column that tells episodes apart, if one was added
     unadjusted: tuple[Confounder, ...] = ()
     cluster_kinds: tuple[ClusterKind, ...] = ()  # one for each column of `clusters`
 
