@@ -9,6 +9,8 @@ from hypothesis import strategies as st
 import bellfit
 from bellfit.approx.ramps import RampMap
 from bellfit.base.cluster import Workers
+from bellfit.instances.worlds.amounts import Dose
+from bellfit.instances.worlds.scenario import usual
 from bellfit.learning.grown import grown_features
 from bellfit.logs.read import as_dataset
 from bellfit.ope.structure import LogStructure
@@ -97,3 +99,11 @@ def test_a_gain_that_no_row_can_show_is_forgone_and_named(effect):
 def test_rewards_that_never_vary_give_a_constant():
     table = rows(np.random.default_rng(0), 300, weak).with_columns(reward=1.0)
     assert bellfit.learn(bellfit.read_log(table, horizon=1)).method == "constant"
+
+
+@pytest.mark.parametrize("seed", [4, 6])
+def test_a_tree_does_not_win_by_amounts_at_the_edge_of_the_log(seed):
+    world = Dose()
+    policy = bellfit.learn(world.read(world.table(np.random.default_rng([seed, 7]))), seed=seed).policy
+    value, logged, best = (world.value(rule, episodes=20_000) for rule in (world.acting(policy), usual, world.optimum))
+    assert (value - logged) / (best - logged) > 0.9

@@ -61,7 +61,7 @@ class Trees:
     @cached_property
     def _is_supported(self) -> Bools:
         log = self._log
-        return eligible_actions(self._teacher.counts(log.states[log.point]), None)
+        return eligible_actions(self._teacher.counts(log.states[log.point]), None, self._teacher.min_rows)
 
     def _scores(self, q: Floats) -> Floats:
         """Over many steps a row's own residual is mostly noise, so there the tree follows the fitted values."""
