@@ -14,6 +14,7 @@ from bellfit.base.arrays import Floats, Ints
 from bellfit.batch.disguised import with_disguised_columns
 from bellfit.batch.level_tests import (
     BINS,
+    MAX_LEVELS,
     MIN_CLUSTERS,
     SCORE,
     Residuals,
@@ -30,7 +31,6 @@ from bellfit.logs.summary import Confounder
 from bellfit.tables.table import listed
 
 MIN_LEVEL_ROWS = 5  # A rarer level of a category gets no term of its own in a fit.
-MAX_LEVELS = 1500  # and neither does any beyond the commonest, since the solve is dense
 
 _CHEAP_LEVELS = 400  # Terms for more slow every fit severalfold, so the reward alone does not earn them.
 _PERIODS = 6  # of a date on which the action is set once, which still adjust if the action has a trend

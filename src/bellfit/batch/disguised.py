@@ -16,6 +16,7 @@ from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import within_level_score
 from bellfit.batch.level_tests import (
     BINS,
+    MAX_LEVELS,
     SCORE,
     Residuals,
     is_set_once,
@@ -33,8 +34,7 @@ from bellfit.logs.schema import StateColumn
 _SCORE = 4.0
 _MIN_CODES = 20  # A fit can follow fewer values of a number one by one.
 _MIN_EPISODE_ROWS = 8  # on average. A term for a shorter episode biases the dynamics (Nickell, 1981).
-_MAX_EPISODES = 1500  # that get a term each
-_SHARES = 24  # levels, for more of them
+_SHARES = 24  # levels, where episodes are too many for a term each
 _MAX_ROWS = 20_000  # that test the step, so that a plain log pays little for it
 
 
@@ -48,7 +48,7 @@ def with_disguised_columns(data: Dataset) -> Dataset:
     if log.position is not None:
         data = data.transformed(_with_records) if len(data.parts) == 1 and _records(log).any() else data
     elif evidence.episodes_confound():
-        are_few = len(data.parts) == 1 and log.episodes <= _MAX_EPISODES
+        are_few = len(data.parts) == 1 and log.episodes <= MAX_LEVELS
         data = data.transformed(_with_episodes if are_few else partial(_with_shares, evidence.commonest))
     for index, column in enumerate(log.schema.observed.columns):
         if column.kind == "integer" and column.categories is None and evidence.is_identifier(index):
@@ -72,11 +72,10 @@ class _Evidence:
         shares = counts / counts.sum(axis=1, keepdims=True)
         return np.array([(log.action == action) - shares[:, action] for action in self._residuals.commonest])
 
-    def _predicts_action(self, level: Ints, residuals: Residuals) -> bool:
-        def is_predicted(actions: Floats) -> bool:
-            return any(within_level_score(level, action) > _SCORE for action in actions)
-
-        return is_predicted(residuals.actions) and is_predicted(self._unexplained_actions)
+    def _predicts_action(self, level: Ints) -> bool:
+        if not self._residuals.predicts_action(level, _SCORE):
+            return False
+        return any(within_level_score(level, action) > _SCORE for action in self._unexplained_actions)
 
     def is_date(self, steps: Floats) -> bool:
         """Whether the step sets the action, phases it in while the reward moves too, or has luck of its own."""
@@ -87,7 +86,7 @@ class _Evidence:
         if is_set_once(self._log, level):
             return True
         period = level_codes(1.0 * np.searchsorted(quantile_edges(steps, BINS), steps))
-        if residuals.predicts_reward(period) and self._predicts_action(period, residuals):
+        if residuals.predicts_reward(period) and self._predicts_action(period):
             return True
         if not (np.ptp(self._log.reward) and _is_jagged(level, residuals.reward)):
             return False
@@ -117,7 +116,7 @@ class _Evidence:
         if log.episodes**2 <= log.transitions and scores(residuals.reward)[0] > SCORE:
             return True
         are_linked = any(own.prod() > 0 and np.abs(own).min() > _SCORE / 2 for own in map(scores, residuals.actions))
-        return are_linked and self._predicts_action(log.episode, residuals)
+        return are_linked and self._predicts_action(log.episode)
 
     def is_identifier(self, index: int) -> bool:
         """Whether whole numbers that stay fixed in an episode go with the action and the reward, but not smoothly."""
@@ -130,7 +129,7 @@ class _Evidence:
             return False
 
         def confounds(residuals: Residuals) -> bool:
-            predicts_action = any(within_level_score(level, action) > _SCORE for action in residuals.actions)
+            predicts_action = residuals.predicts_action(level, _SCORE)
             return predicts_action and residuals.shared_score(level, residuals.reward) > _SCORE
 
         return confounds(self._residuals) and confounds(self._residuals.detrended(values, spline_pieces(level)))

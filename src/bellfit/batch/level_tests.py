@@ -11,6 +11,7 @@ from bellfit.base.arrays import Floats, Ints, sums
 from bellfit.base.statistics import within_level_score
 from bellfit.logs.log import Log
 
+MAX_LEVELS = 1500  # Only so many of the commonest get a term in a fit, since the solve is dense.
 SCORE = 2.5  # A false alarm costs a little width, and a miss leaves a bias of about a standard error at most.
 _SERIAL_SCORE = 1.5  # Lower, since it is asked only of dates that share their luck.
 _ONCE_A_LEVEL = 0.95  # the share of rows that take their level's commonest action
@@ -72,8 +73,8 @@ class Residuals:
     def reward(self) -> Floats:
         return _left(self.log.reward, np.column_stack([self._design, self.actions.T]))
 
-    def predicts_action(self, level: Ints) -> bool:
-        return any(within_level_score(level, action) > SCORE for action in self.actions)
+    def predicts_action(self, level: Ints, score: float = SCORE) -> bool:
+        return any(within_level_score(level, action) > score for action in self.actions)
 
     def predicts_reward(self, level: Ints) -> bool:
         return self.shared_score(level, self.reward) > SCORE

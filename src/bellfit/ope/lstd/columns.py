@@ -6,7 +6,8 @@ import numpy as np
 
 from bellfit.base.arrays import Bools, Floats, Ints, sums
 from bellfit.base.statistics import spaced
-from bellfit.batch.adjustment import MAX_LEVELS, MIN_LEVEL_ROWS
+from bellfit.batch.adjustment import MIN_LEVEL_ROWS
+from bellfit.batch.level_tests import MAX_LEVELS
 from bellfit.logs.history import History, Recollection
 from bellfit.logs.log import Log
 from bellfit.ope.lstd.projections import Projections, find_projections
